@@ -1,0 +1,69 @@
+"""The seam between the service and a device: samples in, tokens out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy_engines.phrase_graph import PhraseGraph
+
+Samples = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """One row of a batch: finite mono samples at 16 kHz, scaled to ±1."""
+
+    samples: Samples
+    phrases: PhraseGraph | None = None
+    prompt: int = 0
+    """The language prompt's index, for models that have one."""
+
+
+class Tokens(NamedTuple):
+    """What one row emitted, in order."""
+
+    ids: NDArray[np.int32]
+    frames: NDArray[np.int32]
+    spans: NDArray[np.int32]
+    """Frames that each token covers: 1 for RNN-T, the chosen duration for TDT."""
+    log_probs: NDArray[np.float32]
+    """The model's own, without any boost."""
+
+
+class BatchShape(NamedTuple):
+    rows: int
+    samples: int
+
+
+class Step(Protocol):
+    """A batch on its way through the device."""
+
+    def encoded(self) -> bool:
+        """Whether the encoder is free for the next batch."""
+
+    def done(self) -> bool: ...
+
+    def result(self) -> list[Tokens]:
+        """Wait for the tokens of each row, and release the step's buffers."""
+
+
+class Backend(Protocol):
+    """One model on one device. Only the thread that opened it may use it."""
+
+    device: str
+    """For people: `cpu`, or `cuda:0 (the card's name)`."""
+    shapes: Sequence[BatchShape]
+    """The largest batch for each class of lengths, shortest class first."""
+    depth: int
+    """How many steps may be under way at once."""
+
+    def step(self, clips: Sequence[Clip]) -> Step:
+        """Start a batch that fits one of `shapes`."""
+
+    def memory_bytes(self) -> int:
+        """Memory in use on the GPU; 0 on a CPU."""
+
+    def close(self) -> None: ...

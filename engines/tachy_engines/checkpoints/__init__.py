@@ -1,0 +1,1 @@
+"""Model files and hub ids, read into one config and named weights."""

@@ -1,0 +1,90 @@
+"""Which devices there are, and opening a model on one."""
+
+import ctypes
+import importlib.util
+import logging
+import re
+import sys
+
+from tachy_engines.backend import Backend
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.errors import DeviceError, OptionError
+from tachy_engines.options import EngineOptions
+
+log = logging.getLogger("tachy")
+
+GPU_INSTALL_HINT = (
+    "In tachy's folder run `pip install '.[gpu]'` (TensorRT) or `pip install '.[rtx]'` (TensorRT-RTX)."
+)
+
+
+def gpu_count() -> int:
+    """Asks the driver itself, so that it works without the GPU packages."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int(0)
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return 0
+    return count.value
+
+
+def missing_gpu_packages() -> list[str]:
+    def installed(module: str) -> bool:
+        try:
+            return importlib.util.find_spec(module) is not None
+        except ModuleNotFoundError:
+            return False
+
+    found = {
+        "TensorRT": installed("tensorrt") or installed("tensorrt_rtx"),
+        "pycuda": installed("pycuda"),
+        "cuda-bindings": installed("cuda.bindings"),
+    }
+    return [name for name, present in found.items() if not present]
+
+
+def resolve_devices(device: str) -> list[str]:
+    """One name, `cpu` or `cuda:N`, for each replica that `device` asks for."""
+    device = device.strip().lower()
+    if device == "auto":
+        return [_best_device()]
+    if re.fullmatch(r"cpu(,cpu)*", device):
+        return device.split(",")
+    match = re.fullmatch(r"cuda(?::(all|[0-9]+(?:,[0-9]+)*))?", device)
+    if match is None:
+        raise OptionError(f"Unknown device {device!r}. Use auto, cpu, cuda, cuda:1, cuda:0,1 or cuda:all.")
+    count = gpu_count()
+    if count == 0:
+        raise DeviceError("No NVIDIA GPU was found. Check the driver with nvidia-smi, or use --device cpu.")
+    if missing := missing_gpu_packages():
+        raise DeviceError(f"The GPU needs {' and '.join(missing)}. {GPU_INSTALL_HINT}")
+    indices = range(count) if match[1] == "all" else [int(index) for index in (match[1] or "0").split(",")]
+    if max(indices) >= count:
+        raise DeviceError(f"There is no cuda:{max(indices)}. Use an index from 0 to {count - 1}.")
+    return [f"cuda:{index}" for index in indices]
+
+
+def _best_device() -> str:
+    if gpu_count() == 0:
+        return "cpu"
+    if missing := missing_gpu_packages():
+        log.warning(
+            "Using the CPU: there is an NVIDIA GPU, but it needs %s. %s",
+            " and ".join(missing),
+            GPU_INSTALL_HINT,
+        )
+        return "cpu"
+    return "cuda:0"
+
+
+def open_backend(checkpoint: Checkpoint, device: str, options: EngineOptions) -> Backend:
+    """Open `checkpoint`, warmed and ready, on a device named by `resolve_devices`."""
+    if device == "cpu":
+        from tachy_engines.cpu.backend import CpuBackend
+
+        return CpuBackend(checkpoint, options)
+    from tachy_engines.cuda.backend import CudaBackend
+
+    return CudaBackend(checkpoint, int(device.removeprefix("cuda:")), options)

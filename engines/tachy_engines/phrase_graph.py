@@ -1,0 +1,31 @@
+"""The automaton that the greedy step follows to favour phrases."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+NODE = np.dtype([("first_arc", "<i4"), ("end_arc", "<i4"), ("fallback", "<i4")])
+ARC = np.dtype([("token", "<i4"), ("target", "<i4"), ("bonus", "<f4"), ("bonus_over_blank", "<f4")])
+
+MAX_GRAPH_BYTES = 4 << 20
+"""Room for the distinct graphs of one batch, and so the limit for a single one."""
+
+
+@dataclass(frozen=True, eq=False)
+class PhraseGraph:
+    """A row starts at node 0. Its live arcs are those of its node and of that node's chain of fallbacks,
+    which ends at -1.
+
+    At each step every live arc bids its token's logit plus a bonus: `bonus_over_blank` where the model's
+    own choice is blank, `bonus` elsewhere. The highest bid wins if it beats the model's own choice; among
+    equal bids the lowest token does. An emitted token moves the row along the first live arc that carries
+    it, or to node 0. The arcs of one node carry distinct tokens, never blank.
+    """
+
+    nodes: NDArray[np.void]
+    arcs: NDArray[np.void]
+
+    @property
+    def nbytes(self) -> int:
+        return self.nodes.nbytes + self.arcs.nbytes
