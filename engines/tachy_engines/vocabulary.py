@@ -1,11 +1,146 @@
 """Tokens to text and back."""
 
-from dataclasses import dataclass
+import codecs
+import re
+import string
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 WORD_MARK = "\u2581"
+UNKNOWN_TEXT = " \u2047 "
+CHARACTERS = (WORD_MARK, "'", *string.ascii_lowercase)
+
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+_LANGUAGE_TAG = re.compile(r"<([a-z]{2,3}-[A-Z]{2})>")
+# SentencePiece writes one replacement for each bad byte, where Python writes one for each bad sequence.
+codecs.register_error("tachy-each-byte", lambda error: ("\ufffd", error.start + 1))  # type: ignore[attr-defined]
+
+
+class TokenizerFile(NamedTuple):
+    """What the model was trained with, which says how text splits into pieces."""
+
+    kind: Literal["sentencepiece", "tokenizers"]
+    data: bytes
 
 
 @dataclass(frozen=True)
 class Vocabulary:
     pieces: tuple[str, ...]
     """In SentencePiece's spelling: a piece that starts with WORD_MARK starts a word."""
+    unknown: int | None = None
+    control: frozenset[int] = frozenset()
+    """Pieces that write nothing."""
+    byte_fallback: bool = False
+    """Whether a piece such as <0xE2> is one byte of UTF-8."""
+    tokenizer: TokenizerFile | None = field(default=None, repr=False)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """NeMo's text for these tokens, without language tags. Part of a transcript decodes as well."""
+        parts: list[bytes] = []
+        for token in ids:
+            part = self._utf8[token]
+            if not parts and self.pieces[token].startswith(WORD_MARK):
+                part = part[1:]
+            if part:
+                parts.append(part)
+        text = b"".join(parts).decode(errors="tachy-each-byte")
+        if self.punctuation_marks:
+            text = self._space_before_punctuation.sub("", text)
+        if self.language_tags:
+            text = self._written_tags.sub("", text).strip()
+        return text
+
+    def encode(self, text: str) -> list[int]:
+        """The tokens of `text`, as in training. What cannot be spelt is `unknown`, or else left out."""
+        return self._encoder(text)
+
+    @cached_property
+    def surfaces(self) -> tuple[str, ...]:
+        """What each piece writes, with its leading space. Half a character, being a byte, shows as U+FFFD."""
+        return tuple(
+            "" if token in self.language_tags else part.decode(errors="replace")
+            for token, part in enumerate(self._utf8)
+        )
+
+    @cached_property
+    def starts_word(self) -> tuple[bool, ...]:
+        """Whether each piece writes a space first. `decode` drops that space before a punctuation mark."""
+        return tuple(surface[:1].isspace() for surface in self.surfaces)
+
+    @cached_property
+    def is_punctuation(self) -> tuple[bool, ...]:
+        """Whether each piece is one punctuation mark, with or without a space before it."""
+        return tuple(piece.lstrip(WORD_MARK) in self.punctuation_marks for piece in self.pieces)
+
+    @cached_property
+    def punctuation_marks(self) -> frozenset[str]:
+        return frozenset(
+            character
+            for piece in self.pieces
+            if not _is_special(piece)
+            for character in piece
+            if unicodedata.category(character).startswith("P")
+        )
+
+    @cached_property
+    def language_tags(self) -> dict[int, str]:
+        """The language that each piece such as <en-US> names."""
+        matches = (_LANGUAGE_TAG.fullmatch(piece) for piece in self.pieces)
+        return {token: match[1] for token, match in enumerate(matches) if match}
+
+    @cached_property
+    def _utf8(self) -> tuple[bytes, ...]:
+        def written(token: int, piece: str) -> bytes:
+            if token == self.unknown:
+                return UNKNOWN_TEXT.encode()
+            if token in self.control:
+                return b""
+            if self.byte_fallback and (byte := _BYTE_PIECE.fullmatch(piece)):
+                return bytes.fromhex(byte[1])
+            return piece.replace(WORD_MARK, " ").encode()
+
+        return tuple(written(token, piece) for token, piece in enumerate(self.pieces))
+
+    @cached_property
+    def _space_before_punctuation(self) -> re.Pattern[str]:
+        return re.compile(rf"\s(?=[{re.escape(''.join(sorted(self.punctuation_marks)))}])")
+
+    @cached_property
+    def _written_tags(self) -> re.Pattern[str]:
+        return re.compile(rf"\s*{_LANGUAGE_TAG.pattern}")
+
+    @cached_property
+    def _encoder(self) -> Callable[[str], list[int]]:
+        if self.tokenizer is None:
+            return self._longest_first
+        if self.tokenizer.kind == "sentencepiece":
+            from sentencepiece import SentencePieceProcessor
+
+            return SentencePieceProcessor(model_proto=self.tokenizer.data).encode
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_str(self.tokenizer.data.decode())
+        return lambda text: tokenizer.encode(text, add_special_tokens=False).ids
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {piece: token for token, piece in enumerate(self.pieces)}
+
+    def _longest_first(self, text: str) -> list[int]:
+        tokens: list[int] = []
+        for word in text.split():
+            rest = WORD_MARK + word
+            while rest:
+                size = next((n for n in range(min(len(rest), 16), 0, -1) if rest[:n] in self._ids), 0)
+                token = self._ids[rest[:size]] if size else self.unknown
+                if token is not None:
+                    tokens.append(token)
+                rest = rest[size or 1 :]
+        return tokens
+
+
+def _is_special(piece: str) -> bool:
+    return bool(re.match(r"\[.*\]$|<.*>$|##|\u2581|\s*$", piece))

@@ -1,1 +1,17 @@
 """Model files and hub ids, read into one config and named weights."""
+
+from pathlib import Path
+
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+
+__all__ = ["DEFAULT_MODEL", "STARTER_FOLDER", "Checkpoint", "load_checkpoint"]
+
+DEFAULT_MODEL = "nvidia/parakeet-tdt-0.6b-v3"
+STARTER_FOLDER = Path(__file__).parent / "starter"
+
+
+def load_checkpoint(model: str | Path) -> Checkpoint:
+    """Read `starter`, a hub id, a .nemo file, a transformers folder or a tachy folder."""
+    from tachy_engines.checkpoints.folder import read_folder
+
+    return read_folder(STARTER_FOLDER if model == "starter" else Path(model), str(model))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +14,22 @@ Weights = Mapping[str, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
+class HubBase:
+    """A published model, at one commit, whose weights a model folder need not repeat."""
+
+    repository: str
+    revision: str
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     name: str
     config: ModelConfig
     weights: Weights
-    """Read on demand, under NeMo's names, except that the joint's last layer is `joint.out`."""
+    """Read on demand and read-only, under NeMo's names, except that the joint's last layer is `joint.out`."""
     vocabulary: Vocabulary
     fingerprint: str
-    """Changes whenever the weights do."""
+    """Changes whenever the weights or the config do, and not with the file format."""
+    folder: Path | None = None
+    """The tachy model folder that it was read from, which may also hold plans."""
+    base: HubBase | None = None
