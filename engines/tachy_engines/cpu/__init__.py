@@ -1,0 +1,1 @@
+"""The CPU back end: the same graphs on ONNX Runtime."""

@@ -1,0 +1,129 @@
+"""FastConformer's layers, written once for whole clips and for live chunks."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy_engines.checkpoints.checkpoint import Weights
+from tachy_engines.config import ConformerConfig
+from tachy_engines.graphs.builder import Value
+from tachy_engines.graphs.layers import (
+    MASKED_SCORE,
+    Array,
+    affine,
+    attend,
+    layer_norm,
+    linear,
+    silu,
+    split_heads,
+)
+
+
+class Context(Protocol):
+    """What a layer's frames see around them: the rest of a clip, or a stream's caches."""
+
+    longest_distance: int
+    """Bounds the distance between a query and a key, in frames."""
+    visible: Value
+    """Broadcasts to [rows, heads, queries, keys]. The queries are the last of the keys."""
+
+    def keys_and_values(self, layer: int, keys: Value, values: Value) -> tuple[Value, Value]: ...
+
+    def convolution_input(self, layer: int, x: Value) -> tuple[Value, tuple[int, int]]:
+        """The depthwise convolution's input, and the zeros to put before and after it."""
+
+
+def conformer_layers(x: Value, config: ConformerConfig, weights: Weights, context: Context) -> Value:
+    """The residual keeps the type it comes in: fp32 through the first layer, whose input is large."""
+    sinusoids = _sinusoids(context.longest_distance, config.width)
+    for layer in range(config.layers):
+        name = f"encoder.layers.{layer}"
+        x = x + _feed_forward(x, weights, name, 1).cast(x.dtype)
+        x = x + _attention(x, config, weights, layer, context, sinusoids).cast(x.dtype)
+        x = x + _convolution(x, config, weights, layer, context).cast(x.dtype)
+        x = x + _feed_forward(x, weights, name, 2).cast(x.dtype)
+        x = layer_norm(x, weights, f"{name}.norm_out")
+    return x
+
+
+def apply_prompt(x: Value, prompts: Value, config: ConformerConfig, weights: Weights) -> Value:
+    """A one-hot input picks one column of the first layer, so that column is looked up as a bias."""
+    first = weights["prompt_kernel.0.weight"]
+    biases = x.graph.constant(first[:, config.width :].T + weights["prompt_kernel.0.bias"])
+    hidden = affine(x, first[:, : config.width]) + biases.take(prompts).unsqueeze(1)
+    return linear(hidden.op("Relu"), weights, "prompt_kernel.2")
+
+
+def _feed_forward(x: Value, weights: Weights, layer: str, which: int) -> Value:
+    name = f"{layer}.feed_forward{which}"
+    x = layer_norm(x, weights, f"{layer}.norm_feed_forward{which}")
+    return linear(silu(linear(x, weights, f"{name}.linear1")), weights, f"{name}.linear2", scale=0.5)
+
+
+def _sinusoids(longest: int, width: int) -> NDArray[np.float32]:
+    """For the distances from `longest` down to -`longest`."""
+    angles = np.outer(np.arange(longest, -longest - 1, -1), 10_000.0 ** (-np.arange(0, width, 2) / width))
+    return np.stack([np.sin(angles), np.cos(angles)], 2).reshape(len(angles), width).astype(np.float32)
+
+
+def _attention(
+    x: Value, config: ConformerConfig, weights: Weights, layer: int, context: Context, sinusoids: Array
+) -> Value:
+    name = f"encoder.layers.{layer}.self_attn"
+    heads, width = config.heads, config.width
+    x = layer_norm(x, weights, f"encoder.layers.{layer}.norm_self_att")
+
+    # Scaled in the weights, before any score is formed: unscaled scores overflow fp16.
+    scale = (width // heads) ** -0.5
+    content_bias, position_bias = (weights[f"{name}.pos_bias_{which}"].ravel() for which in "uv")
+    query_bias = content_bias + weights.get(f"{name}.linear_q.bias", np.float32(0))
+    queries = affine(x, weights[f"{name}.linear_q.weight"] * scale, query_bias * scale)
+    keys, values = context.keys_and_values(
+        layer, linear(x, weights, f"{name}.linear_k"), linear(x, weights, f"{name}.linear_v")
+    )
+
+    positions = (weights[f"{name}.linear_pos.weight"] @ sinusoids.T).reshape(heads, width // heads, -1)
+    position_queries = split_heads(queries + (position_bias - content_bias) * scale, heads, width)
+    bias = _position_scores(position_queries, positions, keys.size(1)).keep(context.visible, MASKED_SCORE)
+    mixed = attend(*(split_heads(part, heads, width) for part in (queries, keys, values)), bias, width)
+    return linear(mixed, weights, f"{name}.linear_out")
+
+
+def _position_scores(queries: Value, positions: Array, key_count: Value) -> Value:
+    """[rows, heads, queries, keys], from each query's score against each distance.
+
+    Query i needs its scores moved left by one more than query i + 1. Reading the flattened scores with
+    rows that are one shorter does that without a gather.
+    """
+    query_count = queries.size(2)
+    span = key_count + query_count
+    start = queries.graph.sizes([positions.shape[2] // 2 + 1]) - key_count
+    by_distance = queries @ queries.graph.constant(positions[None]).slice(3, start, start + span)
+    skewed = by_distance.reshape(0, 0, -1).slice(2, query_count - 1, query_count * span - 1)
+    return skewed.reshape(0, 0, query_count, span - 1).slice(3, 0, key_count)
+
+
+def _convolution(x: Value, config: ConformerConfig, weights: Weights, layer: int, context: Context) -> Value:
+    name = f"encoder.layers.{layer}.conv"
+    x = layer_norm(x, weights, f"encoder.layers.{layer}.norm_conv")
+    signal, gate = linear(x, weights, f"{name}.pointwise_conv1").split(2, 2)
+    x, padding = context.convolution_input(layer, signal * gate.op("Sigmoid"))
+
+    kernel = weights[f"{name}.depthwise_conv.weight"]
+    bias = weights.get(f"{name}.depthwise_conv.bias", np.zeros(config.width, np.float32))
+    norm = f"{name}.batch_norm"
+    if config.conv_norm == "batch":
+        gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+        kernel = kernel * gain[:, None, None]
+        bias = (bias - weights[f"{norm}.running_mean"]) * gain + weights[f"{norm}.bias"]
+    x = _depthwise(x, kernel, bias, padding)
+    if config.conv_norm == "layer":
+        x = layer_norm(x, weights, norm)
+    return linear(silu(x), weights, f"{name}.pointwise_conv2")
+
+
+def _depthwise(x: Value, kernel: Array, bias: Array, padding: tuple[int, int]) -> Value:
+    channels, _, size = kernel.shape
+    x = x.transpose(0, 2, 1).op("Conv", kernel, bias, kernel_shape=[size], pads=padding, group=channels)
+    return x.transpose(0, 2, 1)

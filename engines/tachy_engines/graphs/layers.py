@@ -1,0 +1,55 @@
+"""Layers that more than one model family uses."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy_engines.checkpoints.checkpoint import Weights
+from tachy_engines.graphs.builder import Value
+
+MASKED_SCORE = -30_000.0
+"""Finite in fp16, so that a row with every key masked gives no NaN."""
+
+Array = NDArray[np.float32]
+
+
+def affine(x: Value, weight: Array, bias: Array | None = None) -> Value:
+    """`weight` is [outputs, inputs], with any further axes of size 1."""
+    y = x @ weight.reshape(len(weight), -1).T
+    return y if bias is None else y + bias
+
+
+def linear(x: Value, weights: Weights, name: str, scale: float = 1.0) -> Value:
+    bias = weights.get(f"{name}.bias")
+    return affine(x, weights[f"{name}.weight"] * scale, None if bias is None else bias * scale)
+
+
+def layer_norm(x: Value, weights: Weights, name: str) -> Value:
+    """Computes in fp32, as the variance of a large input overflows fp16, and returns the graph's type."""
+    scale, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+    return x.cast(np.float32).op("LayerNormalization", scale, bias, axis=-1, epsilon=1e-5).cast(x.graph.dtype)
+
+
+def silu(x: Value) -> Value:
+    return x * x.op("Sigmoid")
+
+
+def valid_mask(lengths: Value, size: Value) -> Value:
+    """[rows, size]: true before each row's length."""
+    return lengths.graph.count(size).unsqueeze(0) < lengths.unsqueeze(1)
+
+
+def centre(x: Value, mask: Value, count: Value, axis: int) -> tuple[Value, Value]:
+    """`x` less the mean of its `count` valid entries, zero elsewhere; and the sum of its squares."""
+    centred = (x - x.keep(mask).sum(axis) / count.op("Max", 1)).keep(mask)
+    return centred, (centred * centred).sum(axis)
+
+
+def split_heads(x: Value, heads: int, width: int) -> Value:
+    """[rows, frames, width] to [rows, heads, frames, head width]."""
+    return x.reshape(0, 0, heads, width // heads).transpose(0, 2, 1, 3)
+
+
+def attend(queries: Value, keys: Value, values: Value, bias: Value, width: int) -> Value:
+    """Attention over split heads, in the form that TensorRT fuses. The queries are already scaled."""
+    scores = queries @ keys.transpose(0, 1, 3, 2) + bias
+    return (scores.op("Softmax", axis=-1) @ values).transpose(0, 2, 1, 3).reshape(0, 0, width)

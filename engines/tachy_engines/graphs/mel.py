@@ -1,0 +1,63 @@
+"""The log-mel front end. It stays in fp32: its floor and a loud frame's power are at fp16's two limits."""
+
+import numpy as np
+
+from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
+from tachy_engines.config import ConformerConfig, MelConfig
+from tachy_engines.graphs.builder import Graph, Value, concat
+from tachy_engines.graphs.layers import centre, valid_mask
+
+
+def window_lead(config: MelConfig) -> int:
+    """How many samples before its centre a frame's window starts."""
+    return config.fft_size // 2 - (config.fft_size - config.window_size) // 2
+
+
+def log_mel(emphasised: Value, frames: Value, config: MelConfig, weights: Weights) -> Value:
+    """[rows, frames, bands], where the first frame's window starts at the first sample."""
+    hops = -(-config.window_size // config.hop)
+    blocks = emphasised.pad([0, 0], [0, hops * config.hop]).slice(1, 0, (frames + (hops - 1)) * config.hop)
+    blocks = blocks.reshape(0, -1, config.hop)
+    windows = concat([blocks.slice(1, shift, frames + shift) for shift in range(hops)], 2)
+
+    # The transform is one matrix product, with its sizes padded to what matrix units like.
+    bins = config.fft_size // 2 + 1
+    padded_bins = -(-bins // 8) * 8
+    angles = 2 * np.pi / config.fft_size * np.outer(np.arange(config.window_size), np.arange(bins))
+    basis = np.zeros((hops * config.hop, 2, padded_bins))
+    window = weights["preprocessor.featurizer.window"][:, None, None]
+    basis[: config.window_size, :, :bins] = window * np.stack([np.cos(angles), np.sin(angles)], 1)
+    bank = np.zeros((padded_bins, config.bands))
+    bank[:bins] = weights["preprocessor.featurizer.fb"].reshape(config.bands, bins).T
+
+    real, imaginary = (windows @ basis.reshape(len(basis), -1)).split(2, 2)
+    return ((real * real + imaginary * imaginary) @ bank + config.log_guard).op("Log")
+
+
+def clip_features(samples: Value, lengths: Value, config: MelConfig, weights: Weights) -> tuple[Value, Value]:
+    """The features of whole clips, zero past each one's end, and how many frames each has."""
+    size = samples.size(1)
+    previous = samples.pad([0, 1], [0, 0]).slice(1, 0, size)
+    emphasised = (samples - previous * config.preemphasis).keep(valid_mask(lengths, size))
+    frames = size / config.hop
+    features = log_mel(emphasised.pad([0, window_lead(config)], [0, 0]), frames, config, weights)
+
+    frame_counts = lengths / config.hop
+    mask = valid_mask(frame_counts, frames).unsqueeze(2)
+    if not config.normalize:
+        return features.keep(mask), frame_counts
+    count = frame_counts.cast(np.float32).unsqueeze(1, 2)
+    centred, squares = centre(features, mask, count, axis=1)
+    return centred / ((squares / (count - 1).op("Max", 1)).op("Sqrt") + 1e-5), frame_counts
+
+
+def mel_graph(checkpoint: Checkpoint) -> Graph:
+    """The front end alone, to compare with other implementations."""
+    config = checkpoint.config.encoder
+    assert isinstance(config, ConformerConfig)
+    graph = Graph("front end")
+    samples = graph.input("samples", np.float32, ["rows", "samples"])
+    lengths = graph.input("lengths", np.int32, ["rows"])
+    features, _ = clip_features(samples, lengths, config.mel, checkpoint.weights)
+    graph.output("features", features, ["rows", "frames", config.mel.bands])
+    return graph
