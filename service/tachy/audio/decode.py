@@ -1,0 +1,90 @@
+"""Picks the decoder for a recording by its content, and gives its blocks at their own rate."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy.audio.conform import SAMPLE_RATE, Block, block_frames, to_float
+from tachy.audio.encoded import Encoded
+from tachy.audio.errors import AudioError
+from tachy.audio.sndfile import SndFile
+
+_MAX_ARRAY_CHANNELS = 32
+_SLACK_BYTES = 4096
+_UNSET_SIZES = 0x7FFF_0000
+"""Programs that write a WAV to a pipe put 0, or a size above this, in its header."""
+
+
+class Listener(Protocol):
+    def warn(self, message: str) -> None: ...
+
+    def expect(self, seconds: float | None, exact: bool) -> None:
+        """The length of the whole recording, as its header gives it."""
+
+
+def array_blocks(array: NDArray[Any], start: float, listener: Listener) -> Generator[Block, None, None]:
+    if array.dtype.kind not in "fiu":
+        raise AudioError(f"The array holds {array.dtype}. Use floats within ±1, or integers.")
+    if array.ndim == 1 or not array.size:
+        array = array.reshape(-1, 1)
+    if array.ndim != 2 or min(array.shape) > _MAX_ARRAY_CHANNELS:
+        raise AudioError(f"The array has shape {array.shape}. Use [samples] or [samples, channels].")
+    if array.shape[0] < array.shape[1]:
+        array = array.T
+    if array.dtype.kind != "f" and array.itemsize == 8 and array.size:
+        # No audio has 64 bits: this is a list of 16-bit or 32-bit values that NumPy has widened.
+        array = array.astype(np.int16 if array.min() >= -(1 << 15) and array.max() < 1 << 15 else np.int32)
+    listener.expect(len(array) / SAMPLE_RATE, exact=True)
+    step = block_frames(SAMPLE_RATE, array.shape[1])
+    for position in range(round(start * SAMPLE_RATE), len(array), step):
+        yield Block(to_float(array[position : position + step]), SAMPLE_RATE, array.dtype.kind != "f")
+
+
+def encoded_blocks(
+    encoded: Encoded, start: float, duration: float | None, listener: Listener
+) -> Generator[Block, None, None]:
+    """Blocks from `start` seconds on. They may run on past `duration`."""
+    if not encoded.head:
+        raise AudioError("The file is empty. Check that it was written or sent in full.")
+    overlong = _outgrew_header(encoded, listener.warn)
+    if not overlong and (file := SndFile.open(encoded)):
+        try:
+            listener.expect(file.frames / file.rate, exact=True)
+            first = min(round(start * file.rate), file.frames)
+            stop = file.frames if duration is None else min(first + round(duration * file.rate), file.frames)
+            reached = yield from file.blocks(first, stop)
+        finally:
+            file.close()
+        if reached == stop:
+            return
+        start = reached / file.rate
+        if reached > first or not first:
+            listener.warn("The audio is damaged in places. What could be decoded was used.")
+
+    from tachy.audio.ffmpeg import Track  # PyAV is slow to import, and WAV and FLAC seldom need it.
+
+    with encoded.file() as raw, closing(Track(raw, listener.warn, ignore_length=overlong)) as track:
+        listener.expect(track.expected_seconds, exact=False)
+        yield from track.blocks(start)
+
+
+def _outgrew_header(encoded: Encoded, warn: Callable[[str], None]) -> bool:
+    """Whether a WAV goes on past its stated size, as when its recorder died. Also warns of a cut-off one."""
+    orders: dict[bytes, Literal["little", "big"]] = {b"RIFF": "little", b"RIFX": "big", b"FORM": "big"}
+    magic = encoded.head[:4]
+    if magic not in orders:
+        return False
+    stated, size = int.from_bytes(encoded.head[4:8], orders[magic]) + 8, encoded.size()
+    if size + _SLACK_BYTES < stated < _UNSET_SIZES:
+        warn(f"The file is cut off: it has {size:,} of its {stated:,} bytes.")
+    if magic != b"RIFF" or encoded.head[8:12] != b"WAVE" or not _SLACK_BYTES < stated < size - _SLACK_BYTES:
+        return False
+    with encoded.file() as file:
+        file.seek(stated)
+        if file.read(5).lstrip(b"\0").upper().startswith((b"ID3", b"TAG", b"LIST", b"APE")):
+            return False
+    warn("The file is longer than its header says. All of it was used.")
+    return True

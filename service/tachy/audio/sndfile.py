@@ -1,0 +1,62 @@
+"""Uncompressed formats and FLAC, through libsndfile.
+
+This calls the library that `soundfile` has loaded, not its `SoundFile` class. The class opens files under
+one lock, seeks after each read and gives up the GIL a dozen times a file, which starves parallel decoding.
+"""
+
+import re
+from collections.abc import Generator
+
+import numpy as np
+from soundfile import _ffi, _snd
+
+from tachy.audio.conform import Block, block_frames
+from tachy.audio.encoded import Encoded
+
+# MP3 and Ogg are left to FFmpeg: libsndfile stops in silence at damage or at a second stream.
+_MAGIC = re.compile(rb"fLaC|(RIFF|RIFX|RF64)....WAVE|riff|FORM....AIF[FC]|\.snd|caff|NIST_1A", re.DOTALL)
+_MPEG_IN_WAV = re.compile(rb"fmt .\0\0\0[\x50\x55]\0", re.DOTALL)
+_INTEGER_SUBTYPES = range(0x0001, 0x0006)
+_UNKNOWN_LENGTH = 1 << 62
+
+
+class SndFile:
+    def __init__(self, handle: object, frames: int, rate: int, channels: int, trusted: bool) -> None:
+        self._handle = handle
+        self.frames, self.rate, self.channels, self._trusted = frames, rate, channels, trusted
+
+    @classmethod
+    def open(cls, encoded: Encoded) -> "SndFile | None":
+        """None if the file is one for FFmpeg."""
+        head = encoded.head
+        if not _MAGIC.match(head) or (head.startswith(b"RIFF") and _MPEG_IN_WAV.search(head)):
+            return None
+        info = _ffi.new("SF_INFO*")
+        # libsndfile closes the descriptor, also when it fails.
+        handle = _snd.sf_open_fd(encoded.descriptor(), _snd.SFM_READ, info, True)
+        if handle == _ffi.NULL:
+            return None
+        trusted = (info.format & _snd.SF_FORMAT_SUBMASK) in _INTEGER_SUBTYPES
+        file = cls(handle, info.frames, info.samplerate, info.channels, trusted)
+        if not 0 < file.frames < _UNKNOWN_LENGTH:  # Written to a pipe, or never finished.
+            file.close()
+            return None
+        return file
+
+    def blocks(self, start: int, stop: int) -> Generator[Block, None, int]:
+        """Frames `start` to `stop`. Returns the frame reached, which is short of `stop` at damage."""
+        if start and _snd.sf_seek(self._handle, start, 0) != start:
+            return start
+        step = block_frames(self.rate, self.channels)
+        for position in range(start, stop, step):
+            samples = np.empty((min(step, stop - position), self.channels), np.float32)
+            read = _snd.sf_readf_float(self._handle, _ffi.from_buffer("float[]", samples), len(samples))
+            if read < len(samples) or _snd.sf_error(self._handle):
+                return position
+            yield Block(samples, self.rate, self._trusted)
+        return stop
+
+    def close(self) -> None:
+        handle, self._handle = self._handle, None
+        if handle is not None:
+            _snd.sf_close(handle)

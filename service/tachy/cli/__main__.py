@@ -1,0 +1,3 @@
+from tachy.cli import main
+
+main()
