@@ -1,6 +1,7 @@
 """Options and skips that every test shares."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,17 @@ SHARED = Path(os.environ.get("TACHY_TEST_DATA") or Path(__file__).resolve().pare
 
 def pytest_addoption(parser):
     parser.addoption("--opt-in", action="store_true", help="also run the tests with full-size models")
-    parser.addoption("--no-skips", action="store_true", help="fail any skip but those of gpu and opt_in tests")
+    parser.addoption(
+        "--no-skips", action="store_true", help="fail any skip but those of gpu and opt_in tests"
+    )
+
+
+def pytest_configure(config):
+    """Keep the tests' graphs and plans out of the user's cache."""
+    if "TACHY_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="tachy-tests-")
+        os.environ["TACHY_CACHE_DIR"] = folder.name
+        config.add_cleanup(folder.cleanup)
 
 
 def pytest_runtest_setup(item):

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tachy_engines.live_layout import LiveLayout
 from tachy_engines.phrase_graph import PhraseGraph
 
 Samples = NDArray[np.float32]
@@ -22,15 +23,35 @@ class Clip:
     """The language prompt's index, for models that have one."""
 
 
+class Chunks(NamedTuple):
+    """The next chunk of each of some live streams. A slot appears once, and its chunks come in order."""
+
+    samples: Samples
+    """[rows, chunk samples]"""
+    slots: NDArray[np.int64]
+    numbers: NDArray[np.int64]
+    """Number 0 starts the slot afresh."""
+    heard: NDArray[np.int64]
+    """Samples that each stream has had so far. Only at its end are they too few for the chunk."""
+    phrases: Sequence[PhraseGraph | None]
+    prompts: Sequence[int]
+
+
 class Tokens(NamedTuple):
     """What one row emitted, in order."""
 
     ids: NDArray[np.int32]
     frames: NDArray[np.int32]
+    """From the start of the clip or stream."""
     spans: NDArray[np.int32]
     """Frames that each token covers: 1 for RNN-T, the chosen duration for TDT."""
     log_probs: NDArray[np.float32]
     """The model's own, without any boost."""
+
+
+NO_TOKENS = Tokens(
+    np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32)
+)
 
 
 class BatchShape(NamedTuple):
@@ -59,9 +80,15 @@ class Backend(Protocol):
     """The largest batch for each class of lengths, shortest class first."""
     depth: int
     """How many steps may be under way at once."""
+    live: LiveLayout | None
+    """None unless the model keeps caches for live streams."""
+    live_rows: int
+    """The most chunks in one step."""
 
     def step(self, clips: Sequence[Clip]) -> Step:
         """Start a batch that fits one of `shapes`."""
+
+    def step_live(self, chunks: Chunks) -> Step: ...
 
     def memory_bytes(self) -> int:
         """Memory in use on the GPU; 0 on a CPU."""

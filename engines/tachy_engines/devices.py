@@ -8,6 +8,7 @@ import sys
 
 from tachy_engines.backend import Backend
 from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.errors import DeviceError, OptionError
 from tachy_engines.options import EngineOptions
 
@@ -81,6 +82,7 @@ def _best_device() -> str:
 
 def open_backend(checkpoint: Checkpoint, device: str, options: EngineOptions) -> Backend:
     """Open `checkpoint`, warmed and ready, on a device named by `resolve_devices`."""
+    checkpoint = with_chunk_size(checkpoint, options.chunk_ms)
     if device == "cpu":
         from tachy_engines.cpu.backend import CpuBackend
 

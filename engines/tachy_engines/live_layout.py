@@ -75,7 +75,9 @@ class LiveLayout:
 
     def tables(self, dtype: DTypeLike) -> list[Table]:
         def table(name: str, width: int, dtype: DTypeLike, ring: bool = False) -> Table:
-            return Table(name, self.slots * (self.ring_chunks if ring else 1) + 1, width, np.dtype(dtype), ring)
+            return Table(
+                name, self.slots * (self.ring_chunks if ring else 1) + 1, width, np.dtype(dtype), ring
+            )
 
         width = self.config.width
         tables = [table("tail", self.tail_samples, np.float32)]

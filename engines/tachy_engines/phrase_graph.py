@@ -29,3 +29,20 @@ class PhraseGraph:
     @property
     def nbytes(self) -> int:
         return self.nodes.nbytes + self.arcs.nbytes
+
+
+class GraphRoom:
+    """Counts the distinct graphs of one batch against MAX_GRAPH_BYTES."""
+
+    def __init__(self) -> None:
+        self.offsets: dict[PhraseGraph, int] = {}
+        self.used = 0
+
+    def admit(self, graph: PhraseGraph | None) -> bool:
+        if graph is None or graph in self.offsets:
+            return True
+        if self.used + graph.nbytes > MAX_GRAPH_BYTES:
+            return False
+        self.offsets[graph] = self.used
+        self.used += graph.nbytes
+        return True

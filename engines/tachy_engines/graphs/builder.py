@@ -27,7 +27,9 @@ class Value:
     name: str
     dtype: np.dtype[Any]
 
-    def op(self, kind: str, *operands: "Operand", dtype: DTypeLike | None = None, **attributes: Any) -> "Value":
+    def op(
+        self, kind: str, *operands: "Operand", dtype: DTypeLike | None = None, **attributes: Any
+    ) -> "Value":
         inputs = [o if isinstance(o, Value) else self.graph.constant(o, self.dtype) for o in operands]
         return self.graph.node(kind, [self, *inputs], dtype or self.dtype, **attributes)
 

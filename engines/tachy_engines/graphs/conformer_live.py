@@ -63,7 +63,7 @@ class _Caches:
 
     def read(self, name: str) -> Value:
         table = self._tables[name]
-        rows = self._graph.input(name, table.dtype, [table.rows, table.width])
+        rows = self._graph.input(name, table.dtype, ["ring_rows" if table.ring else "slot_rows", table.width])
         return rows.take(self._ring_reads if table.ring else self._slot_reads)
 
     def write(self, name: str, value: Value) -> None:

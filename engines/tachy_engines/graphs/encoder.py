@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint
-from tachy_engines.config import Wav2Vec2Config
+from tachy_engines.config import ModelConfig, Wav2Vec2Config
 from tachy_engines.graphs import wav2vec2
 from tachy_engines.graphs.builder import Graph
 from tachy_engines.graphs.conformer import apply_prompt
@@ -12,7 +12,9 @@ from tachy_engines.graphs.conformer_clips import encode_clips
 from tachy_engines.graphs.layers import linear
 
 
-def encoder_graph(checkpoint: Checkpoint, dtype: DTypeLike, max_samples: int, *, frozen: bool = False) -> Graph:
+def encoder_graph(
+    checkpoint: Checkpoint, dtype: DTypeLike, max_samples: int, *, frozen: bool = False
+) -> Graph:
     """`samples`, `lengths` and, where the model has them, `prompts` to `encoded`: the joint's input.
 
     With `frozen` it stops before the layers that adaptation trains.
@@ -35,3 +37,9 @@ def encoder_graph(checkpoint: Checkpoint, dtype: DTypeLike, max_samples: int, *,
         width = checkpoint.config.head.joint_width
         graph.output("encoded", linear(x, weights, "joint.enc"), ["rows", "frames", width])
     return graph
+
+
+def output_frames(config: ModelConfig, samples: int, *, frozen: bool = False) -> int:
+    if frozen and isinstance(config.encoder, Wav2Vec2Config):
+        return config.encoder.feature_frames(samples)
+    return config.encoder.frames(samples)

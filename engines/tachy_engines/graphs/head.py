@@ -39,7 +39,9 @@ def decoder_graph(checkpoint: Checkpoint, dtype: DTypeLike) -> Graph:
         if layer == 0:
             # The first layer's input is one of a fixed set, so its product is looked up.
             table = weights["decoder.prediction.embed.weight"] @ input_weight.T + input_bias + hidden_bias
-            gates = graph.constant(table).take(tokens.op("Max", 0)) + affine(hidden.cast(dtype), hidden_weight)
+            gates = graph.constant(table).take(tokens.op("Max", 0)) + affine(
+                hidden.cast(dtype), hidden_weight
+            )
         else:
             both = concat([parts[2 * layer - 2], hidden], 1).cast(dtype)
             gates = affine(both, np.concatenate([input_weight, hidden_weight], 1), input_bias + hidden_bias)
@@ -48,7 +50,9 @@ def decoder_graph(checkpoint: Checkpoint, dtype: DTypeLike) -> Graph:
         new_hidden = exit_.op("Sigmoid") * new_cell.op("Tanh")
         parts[2 * layer : 2 * layer + 2] = new_hidden.keep(emitted, hidden), new_cell.keep(emitted, cell)
 
-    graph.output("prediction", linear(parts[-2].cast(dtype), weights, "joint.pred"), ["rows", head.joint_width])
+    graph.output(
+        "prediction", linear(parts[-2].cast(dtype), weights, "joint.pred"), ["rows", head.joint_width]
+    )
     graph.output("next_state", concat(parts, 1), ["rows", state_width(head)])
     return graph
 

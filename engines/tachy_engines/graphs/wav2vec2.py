@@ -31,11 +31,15 @@ def encode_waveform(
     for layer in range(config.layers):
         name = f"wav2vec2.encoder.layers.{layer}"
         queries, keys, values = (
-            split_heads(linear(x, weights, f"{name}.attention.{part}_proj", scale), config.heads, config.width)
+            split_heads(
+                linear(x, weights, f"{name}.attention.{part}_proj", scale), config.heads, config.width
+            )
             for part, scale in scales.items()
         )
         mixed = attend(queries, keys, values, bias, config.width)
-        x = layer_norm(x + linear(mixed, weights, f"{name}.attention.out_proj"), weights, f"{name}.layer_norm")
+        x = layer_norm(
+            x + linear(mixed, weights, f"{name}.attention.out_proj"), weights, f"{name}.layer_norm"
+        )
         hidden = linear(x, weights, f"{name}.feed_forward.intermediate_dense").op("Gelu")
         x = x + linear(hidden, weights, f"{name}.feed_forward.output_dense")
         x = layer_norm(x, weights, f"{name}.final_layer_norm")
@@ -81,5 +85,7 @@ def _positions(x: Value, config: Wav2Vec2Config, weights: Weights) -> Value:
     direction = weights[f"{name}.weight_v"]
     kernel = weights[f"{name}.weight_g"] * direction / np.sqrt((direction**2).sum((0, 1), keepdims=True))
     pads = [config.position_kernel // 2, (config.position_kernel - 1) // 2]
-    x = x.transpose(0, 2, 1).op("Conv", kernel, weights[f"{name}.bias"], pads=pads, group=config.position_groups)
+    x = x.transpose(0, 2, 1).op(
+        "Conv", kernel, weights[f"{name}.bias"], pads=pads, group=config.position_groups
+    )
     return x.op("Gelu").transpose(0, 2, 1)

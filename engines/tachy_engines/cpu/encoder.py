@@ -1,0 +1,66 @@
+"""The encoder over whole clips, on the CPU."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy_engines.backend import Clip
+from tachy_engines.batch_shapes import longest_clip, round_up
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.cpu.session import open_session
+from tachy_engines.graphs.encoder import encoder_graph, output_frames
+from tachy_engines.options import EngineOptions
+
+LEAST_FILL = 0.9
+"""Padding costs a CPU as much as speech, so clips that differ more in length are run apart."""
+
+
+class CpuEncoder:
+    def __init__(self, checkpoint: Checkpoint, options: EngineOptions, *, frozen: bool = False) -> None:
+        self._config = checkpoint.config
+        self._frozen = frozen
+        self._batch_samples = self.longest = longest_clip(checkpoint.config, options.max_clip_seconds)
+        self._session = open_session(
+            checkpoint,
+            {"graph": "encoder", "samples": self.longest, "frozen": frozen},
+            lambda: encoder_graph(checkpoint, np.float32, self.longest, frozen=frozen),
+            options,
+        )
+        self._inputs = [argument.name for argument in self._session.get_inputs()]
+
+    def encode(self, clips: Sequence[Clip]) -> list[NDArray[np.float32]]:
+        """[frames, width] for each clip."""
+        outputs: dict[int, NDArray[np.float32]] = {}
+        for rows in self._similar_lengths(clips):
+            outputs.update(zip(rows, self.encode_together([clips[row] for row in rows]), strict=True))
+        return [outputs[row] for row in range(len(clips))]
+
+    def encode_together(self, clips: Sequence[Clip]) -> list[NDArray[np.float32]]:
+        lengths = [len(clip.samples) for clip in clips]
+        width = round_up(max(*lengths, 1), self._config.encoder.frame_samples)
+        samples = np.zeros((len(clips), width), np.float32)
+        for row, clip in zip(samples, clips, strict=True):
+            row[: len(clip.samples)] = clip.samples
+        inputs = {
+            "samples": samples,
+            "lengths": np.array(lengths, np.int32),
+            "prompts": np.array([clip.prompt for clip in clips], np.int32),
+        }
+        (encoded,) = self._session.run(None, {name: inputs[name] for name in self._inputs})
+        counts = [output_frames(self._config, length, frozen=self._frozen) for length in lengths]
+        return [row[:count] for row, count in zip(encoded, counts, strict=True)]
+
+    def close(self) -> None:
+        del self._session
+
+    def _similar_lengths(self, clips: Sequence[Clip]) -> Iterator[list[int]]:
+        group: list[int] = []
+        for row in sorted(range(len(clips)), key=lambda row: -len(clips[row].samples)):
+            longest = len(clips[group[0]].samples) if group else 0
+            if len(clips[row].samples) < LEAST_FILL * longest or len(group) * longest >= self._batch_samples:
+                yield group
+                group = []
+            group.append(row)
+        if group:
+            yield group

@@ -1,0 +1,143 @@
+"""Batched greedy search on the CPU. cuda/kernels/greedy.cu applies the same rule on a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy_engines.backend import NO_TOKENS, Tokens
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.cpu.session import open_session
+from tachy_engines.graphs.head import NO_TOKEN, decoder_graph, joint_graph, state_width
+from tachy_engines.options import EngineOptions
+from tachy_engines.phrase_graph import PhraseGraph
+
+WINDOW = 4
+"""Frames scored in one joint call. They all hold until a token changes the prediction."""
+
+Floats = NDArray[np.float32]
+Emission = tuple[int, int, int, float]
+
+
+@dataclass(slots=True)
+class Cursor:
+    """Where a row's search stands. A live stream keeps its own from chunk to chunk."""
+
+    state: Floats
+    token: int
+    """Emitted, but not yet seen by the predictor."""
+    frame: int = 0
+    symbols: int = 0
+    node: int = 0
+
+
+class GreedySearch:
+    def __init__(self, checkpoint: Checkpoint, options: EngineOptions) -> None:
+        self._head = checkpoint.config.head
+        self._decoder = open_session(
+            checkpoint, {"graph": "decoder"}, lambda: decoder_graph(checkpoint, np.float32), options
+        )
+        self._joint = open_session(
+            checkpoint, {"graph": "joint"}, lambda: joint_graph(checkpoint, np.float32), options
+        )
+
+    def start(self) -> Cursor:
+        return Cursor(np.zeros(state_width(self._head), np.float32), self._head.blank)
+
+    def decode(
+        self,
+        encoded: Sequence[Floats],
+        phrases: Sequence[PhraseGraph | None],
+        cursors: Sequence[Cursor] | None = None,
+        first_frames: Sequence[int] | None = None,
+    ) -> list[Tokens]:
+        """Rows start afresh at frame 0, unless `cursors` carry them on from `first_frames`."""
+        cursors = cursors or [self.start() for _ in encoded]
+        lengths = np.array([len(frames) for frames in encoded])
+        offsets = np.cumsum(lengths) - lengths - (first_frames or 0)
+        ends = (lengths + (first_frames or 0)).tolist()
+        frames = np.concatenate(encoded)
+        emitted: list[list[Emission]] = [[] for _ in encoded]
+        while active := [row for row, cursor in enumerate(cursors) if cursor.frame < ends[row]]:
+            starts = offsets[active] + [cursors[row].frame for row in active]
+            window = np.minimum(starts[:, None] + np.arange(WINDOW), len(frames) - 1).astype(np.int32)
+            prediction = self._predict([cursors[row] for row in active])
+            (logits,) = self._joint.run(None, {"encoded": frames, "frames": window, "prediction": prediction})
+            for row, row_logits in zip(active, logits, strict=True):
+                if emission := self._advance(cursors[row], row_logits, ends[row], phrases[row]):
+                    emitted[row].append(emission)
+        return [_as_tokens(row) for row in emitted]
+
+    def _predict(self, cursors: list[Cursor]) -> Floats:
+        tokens = np.array([cursor.token for cursor in cursors], np.int32)
+        state = np.array([cursor.state for cursor in cursors])
+        prediction, next_state = self._decoder.run(None, {"tokens": tokens, "state": state})
+        for cursor, row in zip(cursors, next_state, strict=True):
+            cursor.state[:] = row
+            cursor.token = NO_TOKEN
+        return prediction
+
+    def _advance(
+        self, cursor: Cursor, window: Floats, end: int, phrases: PhraseGraph | None
+    ) -> Emission | None:
+        """Follow blanks through the window, as far as its first token."""
+        head, start = self._head, cursor.frame
+        while cursor.frame < min(end, start + len(window)):
+            frame = cursor.frame
+            logits = window[frame - start, : head.blank + 1]
+            token = int(logits.argmax())
+            if phrases is not None:
+                token = _boosted(phrases, cursor.node, logits, token)
+            jump = 0
+            if head.durations:
+                jump = head.durations[int(window[frame - start, head.blank + 1 : head.outputs].argmax())]
+            cursor.symbols += 1
+            if jump or token == head.blank or cursor.symbols == head.max_symbols:
+                cursor.frame, cursor.symbols = frame + max(jump, 1), 0
+            if token != head.blank:
+                cursor.token = token
+                if phrases is not None:
+                    cursor.node = _follow(phrases, cursor.node, token)
+                peak = logits.max()
+                log_prob = float(logits[token] - peak - np.log(np.exp(logits - peak).sum()))
+                return token, frame, jump if head.durations else 1, log_prob
+        return None
+
+
+def _live_arcs(phrases: PhraseGraph, node: int) -> list[NDArray[np.void]]:
+    arcs = []
+    while node >= 0:
+        first, end, node = phrases.nodes[node].item()
+        if end > first:
+            arcs.append(phrases.arcs[first:end])
+    return arcs
+
+
+def _boosted(phrases: PhraseGraph, node: int, logits: Floats, own_choice: int) -> int:
+    bonus = "bonus_over_blank" if own_choice == len(logits) - 1 else "bonus"
+    bids = np.full_like(logits, -np.inf)
+    for arcs in _live_arcs(phrases, node):
+        tokens = arcs["token"]
+        bids[tokens] = np.maximum(bids[tokens], logits[tokens] + arcs[bonus])
+    winner = int(bids.argmax())
+    return winner if bids[winner] > logits[own_choice] else own_choice
+
+
+def _follow(phrases: PhraseGraph, node: int, token: int) -> int:
+    for arcs in _live_arcs(phrases, node):
+        if len(targets := arcs["target"][arcs["token"] == token]):
+            return int(targets[0])
+    return 0
+
+
+def _as_tokens(emitted: list[Emission]) -> Tokens:
+    if not emitted:
+        return NO_TOKENS
+    ids, frames, spans, log_probs = zip(*emitted, strict=True)
+    return Tokens(
+        np.array(ids, np.int32),
+        np.array(frames, np.int32),
+        np.array(spans, np.int32),
+        np.array(log_probs, np.float32),
+    )

@@ -1,0 +1,105 @@
+"""Waiting clips, and which of them make the next batch. No threads and no devices."""
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from enum import IntEnum
+from typing import NamedTuple
+
+from tachy_engines.backend import BatchShape, Clip, Tokens
+from tachy_engines.phrase_graph import GraphRoom
+
+
+class Priority(IntEnum):
+    LIVE = 0
+    SHORT = 1
+    BULK = 2
+
+
+PATIENCE = {Priority.LIVE: 1, Priority.SHORT: 3, Priority.BULK: 48}
+"""How many fuller batches may pass a clip before it has to go."""
+WORTH_QUEUING = 0.8
+"""A batch this full gains little by waiting for more clips."""
+
+
+class Request(NamedTuple):
+    clip: Clip
+    future: Future[Tokens]
+    queued_at: float
+    due_batch: int
+
+
+class Batch(NamedTuple):
+    requests: list[Request]
+    capacity_samples: int
+
+
+class ClipQueue:
+    """The clips of one priority, in a queue for each class of lengths."""
+
+    def __init__(self, shapes: Sequence[BatchShape], patience: int) -> None:
+        self._shapes = shapes
+        self._lengths = [shape.samples for shape in shapes]
+        self._classes: list[deque[Request]] = [deque() for _ in shapes]
+        self._patience = patience
+        self._batches = 0
+        self.count = 0
+        self.samples = 0
+
+    def add(self, clip: Clip, future: Future[Tokens], now: float) -> None:
+        queue = self._classes[bisect_left(self._lengths, len(clip.samples))]
+        queue.append(Request(clip, future, now, self._batches + self._patience))
+        self.count += 1
+        self.samples += len(clip.samples)
+
+    def take(self, *, only_full: bool = False, most_samples: int | None = None) -> Batch | None:
+        """The fullest batch, unless a clip is overdue. Cancelled clips can leave it empty."""
+        waiting = [index for index, queue in enumerate(self._classes) if queue]
+        if not waiting:
+            return None
+        fills = {index: self._fill(index) for index in waiting}
+        top = max(waiting, key=fills.__getitem__)
+        if only_full and fills[top] < WORTH_QUEUING:
+            return None
+        oldest = min(waiting, key=lambda index: self._classes[index][0].queued_at)
+        if self._classes[oldest][0].due_batch <= self._batches:
+            top = max(oldest, top) if self.count <= self._shapes[top].rows else oldest
+        self._batches += 1
+        rows, length = self._shapes[top]
+        if most_samples is not None:
+            rows = max(1, min(rows, most_samples // length))
+        return Batch(self._pop(top, rows), rows * length)
+
+    def drain(self) -> list[Request]:
+        requests = [request for queue in self._classes for request in queue]
+        for queue in self._classes:
+            queue.clear()
+        self.count = self.samples = 0
+        return requests
+
+    def _fill(self, top: int) -> float:
+        """How full a batch of this class would be, when topped up with shorter clips."""
+        rows, length = self._shapes[top]
+        room, samples = rows, 0
+        for index in range(top, -1, -1):
+            taken = min(room, len(self._classes[index]))
+            samples += taken * self._lengths[index]
+            room -= taken
+            if not room:
+                break
+        return samples / (rows * length)
+
+    def _pop(self, top: int, rows: int) -> list[Request]:
+        requests: list[Request] = []
+        room = GraphRoom()
+        for queue in self._classes[top::-1]:
+            while queue and len(requests) < rows:
+                if not room.admit(queue[0].clip.phrases):
+                    return requests
+                request = queue.popleft()
+                self.count -= 1
+                self.samples -= len(request.clip.samples)
+                if request.future.set_running_or_notify_cancel():
+                    requests.append(request)
+        return requests

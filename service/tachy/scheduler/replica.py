@@ -1,0 +1,169 @@
+"""The one thread that owns a back end, and keeps it fed."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from typing import NamedTuple
+
+from tachy.scheduler.clip_queue import Batch, ClipQueue, Priority
+from tachy.scheduler.live_slot import Delivery, SlotPool
+from tachy_engines.backend import Backend, Chunks, Step
+
+log = logging.getLogger("tachy")
+
+POLL_SECONDS = 0.0001
+"""How often to look at a busy device. Waiting on the device itself would miss work that arrives."""
+FILE_SHARE_BESIDE_LIVE = 8
+"""While streams are live, a batch of files is this many times smaller: a chunk may have to wait for it."""
+LIVE_STEPS_IN_A_ROW = 4
+"""Chunks are always ready on a busy server, so after this many steps files get one, or they would starve."""
+LIVE_AFTERGLOW_SECONDS = 3.0
+"""Streams that send clips hold no slot. They count as live for this long after their last one."""
+
+
+class BatchReport(NamedTuple):
+    rows: int
+    samples: int
+    capacity_samples: int
+    waits: list[float]
+    """Seconds that each clip was queued."""
+
+
+class Shared:
+    """What the replicas have in common. `lock` guards the queues and every slot pool."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.changed = threading.Condition(self.lock)
+        self.queues: dict[Priority, ClipQueue] = {}
+        self.last_live_clip = -LIVE_AFTERGLOW_SECONDS
+        self.stopping = False
+        self.batch_listeners: list[Callable[[BatchReport], None]] = []
+
+
+LiveBatch = tuple[Chunks, list[Delivery]]
+
+
+class Replica:
+    def __init__(
+        self, opener: Callable[[], Backend], shared: Shared, fail: Callable[[BaseException], BaseException]
+    ) -> None:
+        self.opened: Future[Backend] = Future()
+        self.slots: SlotPool | None = None
+        self._unanswered: deque[Batch] = deque()
+        self._shared = shared
+        self._fail = fail
+        self._running: deque[tuple[Step, Batch | LiveBatch]] = deque()
+        self._live_in_a_row = 0
+        self.thread = threading.Thread(target=self._run, args=[opener], name="tachy-device", daemon=True)
+        self.thread.start()
+
+    def _run(self, opener: Callable[[], Backend]) -> None:
+        try:
+            backend = opener()
+        except BaseException as error:
+            self.opened.set_exception(error)
+            return
+        if backend.live:
+            self.slots = SlotPool(backend.live, self._shared.lock, self._shared.changed.notify_all)
+        self.opened.set_result(backend)
+        try:
+            with closing(backend):
+                try:
+                    while self._turn(backend):
+                        pass
+                except BaseException as error:
+                    failure = self._fail(error)
+                    for batch in self._unanswered:
+                        for request in batch.requests:
+                            request.future.set_exception(failure)
+        except Exception:
+            log.debug("The back end did not close cleanly", exc_info=True)
+
+    def _turn(self, backend: Backend) -> bool:
+        """Start a batch, or else finish one, or else wait. False once there is nothing left to do."""
+        running = self._running
+        finished = bool(running) and running[0][0].done()
+        encoder_free = not running or running[-1][0].encoded()
+        with self._shared.lock:
+            work = self._take(backend, encoder_free) if len(running) < backend.depth else None
+            if work is None and not finished:
+                if self._shared.stopping and not running:
+                    return False
+                self._shared.changed.wait(POLL_SECONDS if running else None)
+                return True
+        if isinstance(work, Batch):
+            self._start_clips(backend, work)
+        elif work is not None:
+            running.append((backend.step_live(work[0]), work))
+        if finished:
+            self._finish_oldest()
+        return True
+
+    def _take(self, backend: Backend, encoder_free: bool) -> Batch | LiveBatch | None:
+        """While the encoder is busy, work that would not fill a batch waits for company."""
+        shared, slots = self._shared, self.slots
+        if shared.stopping:
+            return None
+        while slots and slots.ready:
+            if len(slots.ready) < backend.live_rows:
+                if not encoder_free:
+                    return None
+                if self._live_in_a_row >= LIVE_STEPS_IN_A_ROW and any(
+                    q.count for q in shared.queues.values()
+                ):
+                    break
+            if chunks := slots.take(backend.live_rows):
+                self._live_in_a_row += 1
+                return chunks
+        live = (
+            bool(slots and slots.taken) or time.monotonic() - shared.last_live_clip < LIVE_AFTERGLOW_SECONDS
+        )
+        for priority, queue in shared.queues.items():
+            if not queue.count:
+                continue
+            most_samples = None
+            if live and priority is not Priority.LIVE:
+                if not encoder_free:
+                    return None
+                most_samples = backend.shapes[-1].rows * backend.shapes[-1].samples // FILE_SHARE_BESIDE_LIVE
+            self._live_in_a_row = 0
+            return queue.take(only_full=not encoder_free, most_samples=most_samples)
+        return None
+
+    def _start_clips(self, backend: Backend, batch: Batch) -> None:
+        if not batch.requests:
+            return
+        now = time.monotonic()
+        self._unanswered.append(batch)
+        self._running.append((backend.step([request.clip for request in batch.requests]), batch))
+        if self._shared.batch_listeners:
+            samples = sum(len(request.clip.samples) for request in batch.requests)
+            waits = [now - request.queued_at for request in batch.requests]
+            for listener in self._shared.batch_listeners:
+                guarded(listener, BatchReport(len(waits), samples, batch.capacity_samples, waits))
+
+    def _finish_oldest(self) -> None:
+        step, work = self._running.popleft()
+        results = step.result()
+        if isinstance(work, Batch):
+            self._unanswered.popleft()
+            for request, tokens in zip(work.requests, results, strict=True):
+                request.future.set_result(tokens)
+            return
+        for (slot, frames_done, last), tokens in zip(work[1], results, strict=True):
+            if slot.open:
+                slot.open = not last
+                guarded(slot.on_tokens, tokens if len(tokens.ids) else None, frames_done, last)
+
+
+def guarded(callback: Callable[..., object], *arguments: object) -> None:
+    """One caller's fault must not stop the device for the others."""
+    try:
+        callback(*arguments)
+    except Exception:
+        log.exception("A callback failed on the device's thread")
