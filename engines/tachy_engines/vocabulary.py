@@ -1,13 +1,14 @@
 """Tokens to text and back."""
 
 import codecs
+import itertools
 import re
 import string
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 WORD_MARK = "\u2581"
 UNKNOWN_TEXT = " \u2047 "
@@ -16,7 +17,7 @@ CHARACTERS = (WORD_MARK, "'", *string.ascii_lowercase)
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _LANGUAGE_TAG = re.compile(r"<([a-z]{2,3}-[A-Z]{2})>")
 # SentencePiece writes one replacement for each bad byte, where Python writes one for each bad sequence.
-codecs.register_error("tachy-each-byte", lambda error: ("\ufffd", error.start + 1))  # type: ignore[attr-defined]
+codecs.register_error("tachy-each-byte", lambda error: ("\ufffd", error.start + 1))
 
 
 class TokenizerFile(NamedTuple):
@@ -39,14 +40,8 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> str:
         """NeMo's text for these tokens, without language tags. Part of a transcript decodes as well."""
-        parts: list[bytes] = []
-        for token in ids:
-            part = self._utf8[token]
-            if not parts and self.pieces[token].startswith(WORD_MARK):
-                part = part[1:]
-            if part:
-                parts.append(part)
-        text = b"".join(parts).decode(errors="tachy-each-byte")
+        tokens = [int(token) for token in ids]
+        text = self._sentencepiece.decode(tokens) if self._sentencepiece else self._join(tokens)
         if self.punctuation_marks:
             text = self._space_before_punctuation.sub("", text)
         if self.language_tags:
@@ -113,21 +108,47 @@ class Vocabulary:
         return re.compile(rf"\s*{_LANGUAGE_TAG.pattern}")
 
     @cached_property
+    def _sentencepiece(self) -> Any:
+        if self.tokenizer is None or self.tokenizer.kind != "sentencepiece":
+            return None
+        from sentencepiece import SentencePieceProcessor
+
+        return SentencePieceProcessor(model_proto=self.tokenizer.data)
+
+    @cached_property
     def _encoder(self) -> Callable[[str], list[int]]:
         if self.tokenizer is None:
             return self._longest_first
-        if self.tokenizer.kind == "sentencepiece":
-            from sentencepiece import SentencePieceProcessor
-
-            return SentencePieceProcessor(model_proto=self.tokenizer.data).encode
+        if self._sentencepiece:
+            return self._sentencepiece.encode
         from tokenizers import Tokenizer
 
         tokenizer = Tokenizer.from_str(self.tokenizer.data.decode())
-        return lambda text: tokenizer.encode(text, add_special_tokens=False).ids
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # A written "<blank>" is text.
+        return lambda text: [
+            token
+            for token in tokenizer.encode(" ".join(text.split()), add_special_tokens=False).ids
+            if token < len(self.pieces)
+        ]
 
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {piece: token for token, piece in enumerate(self.pieces)}
+
+    def _join(self, tokens: list[int]) -> str:
+        """What SentencePiece would write, for a vocabulary that came without its model."""
+        parts: list[bytes] = []
+        for token in tokens:
+            part = self._utf8[token]
+            if not parts and self.pieces[token].startswith(WORD_MARK):
+                part = part[1:]
+            if parts or part:
+                parts.append(part)
+        # A piece that writes nothing still ends a run of bytes.
+        runs = itertools.groupby(parts, key=bool)
+        return "".join(b"".join(run).decode(errors="tachy-each-byte") for _, run in runs)
 
     def _longest_first(self, text: str) -> list[int]:
         tokens: list[int] = []

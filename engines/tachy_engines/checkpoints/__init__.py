@@ -12,6 +12,6 @@ STARTER_FOLDER = Path(__file__).parent / "starter"
 
 def load_checkpoint(model: str | Path) -> Checkpoint:
     """Read `starter`, a hub id, a .nemo file, a transformers folder or a tachy folder."""
-    from tachy_engines.checkpoints.folder import read_folder
+    from tachy_engines.checkpoints.loading import load  # Keeps the readers out of `tachy --help`.
 
-    return read_folder(STARTER_FOLDER if model == "starter" else Path(model), str(model))
+    return load(model)

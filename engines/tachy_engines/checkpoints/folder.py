@@ -5,7 +5,8 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -68,14 +69,13 @@ def save_folder(checkpoint: Checkpoint, path: str | Path) -> None:
             file.unlink(missing_ok=True)
 
 
+def described_files(folder: Path) -> list[str]:
+    with _description(folder) as description:
+        return [Path(description[key]).name for key in ("weights", "tokenizer") if description[key]]
+
+
 def read_folder(folder: Path, name: str) -> Checkpoint:
-    try:
-        description = json.loads((folder / DESCRIPTION).read_bytes())
-        if description["version"] > VERSION:
-            raise ModelError(
-                f"It has format version {description['version']}, and this tachy reads up to {VERSION}. "
-                "Upgrade tachy."
-            )
+    with _description(folder) as description:
         config = ModelConfig(
             TypeAdapter(_FAMILIES[description["family"]]).validate_python(description["encoder"]),
             TypeAdapter(HeadConfig).validate_python(description["head"]),
@@ -83,15 +83,28 @@ def read_folder(folder: Path, name: str) -> Checkpoint:
         base = TypeAdapter(HubBase).validate_python(description["base"]) if description["base"] else None
         vocabulary = _read_vocabulary(description, folder)
         files = [folder / Path(description["weights"]).name]
-    except (ValueError, KeyError, TypeError) as error:
-        raise ModelError(
-            f"Its {DESCRIPTION} is damaged ({error!r}). Write or copy the folder again."
-        ) from error
     weights = read_safetensors(files[0])
     if base:
         files.append(fetch_base(base))
         weights = _wanted(files[1], config) | weights
     return replace(assemble(name, config, weights, vocabulary, base=base, files=files), folder=folder)
+
+
+@contextmanager
+def _description(folder: Path) -> Iterator[dict[str, Any]]:
+    """Also turns a failure to make sense of it into an error that says so."""
+    try:
+        description = json.loads((folder / DESCRIPTION).read_bytes())
+        if description["version"] > VERSION:
+            raise ModelError(
+                f"It has format version {description['version']}, and this tachy reads up to {VERSION}. "
+                "Upgrade tachy."
+            )
+        yield description
+    except (ValueError, KeyError, TypeError) as error:
+        raise ModelError(
+            f"Its {DESCRIPTION} is damaged ({error!r}). Write or copy the folder again."
+        ) from error
 
 
 def _wanted(file: Path, config: ModelConfig) -> Stored:
