@@ -1,0 +1,1 @@
+"""Live audio: results while it is still being spoken."""

@@ -1,0 +1,79 @@
+"""Listening with a cache-aware model, whose state lives in a slot on the device."""
+
+from typing import ClassVar
+
+from tachy.live.listener import Sink
+from tachy.pipeline import Pipeline
+from tachy.spelling import Speller, ending_by
+from tachy.transcript import Word
+from tachy_engines.backend import Samples, Tokens
+from tachy_engines.config import SAMPLE_RATE
+from tachy_engines.phrase_graph import PhraseGraph
+
+
+class CachedListener:
+    MIN_PAUSE: ClassVar[float] = 0.56
+    """One token may stand for a whole long word, and then no other comes for about this long."""
+    GROWING: ClassVar[bool] = True
+
+    def __init__(
+        self, pipeline: Pipeline, phrases: PhraseGraph | None, prompt: int, offset: int, sink: Sink
+    ) -> None:
+        self._sink, self._utterances = sink, sink._utterances
+        self._speller = Speller(pipeline.alphabet, offset)
+        self._frame_samples = pipeline.alphabet.frame_samples
+        self._offset = self._end = offset
+        self._open: list[Word] = []
+        self._open_is_final = False
+        self._rest_start: float | None = None
+        self._slot = pipeline.scheduler.open_slot(phrases, prompt, self._on_tokens)
+
+    @property
+    def backlog_samples(self) -> int:
+        return self._slot.backlog_samples
+
+    def feed(self, samples: Samples) -> None:
+        self._end += len(samples)
+        self._slot.feed(samples)
+
+    def finish(self) -> None:
+        self._slot.finish()
+
+    def release(self) -> None:
+        self._slot.release()
+
+    def _on_tokens(self, tokens: Tokens | None, frames_done: int, finished: bool) -> None:
+        """Runs on the device's thread for every chunk of every stream."""
+        until = (self._offset + frames_done * self._frame_samples) / SAMPLE_RATE
+        settled: list[Word] = []
+        if tokens is not None:
+            speller = self._speller
+            settled = speller.spell(tokens)
+            self._open = speller.open_word()
+            if self._open_is_final:
+                self._keep_only_the_rest(settled, tokens)
+            if speller.language:
+                self._utterances.language = speller.language
+        elif until < self._utterances.due and not finished:
+            self._sink._advanced(until)
+            return
+        if finished:
+            self._sink._flushed(ending_by(self._end / SAMPLE_RATE, settled + self._open))
+        elif self._sink._heard(settled, self._open, until):
+            self._speller.forget_open_word()
+            self._open, self._open_is_final, self._rest_start = [], True, None
+
+    def _keep_only_the_rest(self, settled: list[Word], tokens: Tokens) -> None:
+        """The speller's first word went out in a final. Leave only what has been added to it since."""
+        self._open_is_final = not settled
+        words = settled or self._open
+        word = words[0]
+        if len(word.word) == 1:
+            del words[0]
+            return
+        if self._rest_start is None:
+            self._rest_start = (self._offset + int(tokens.frames[0]) * self._frame_samples) / SAMPLE_RATE
+            self._utterances.attach_next()
+        words[0] = word._replace(
+            word=word.word[1:], start=self._rest_start, end=max(word.end, self._rest_start)
+        )

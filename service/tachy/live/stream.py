@@ -1,0 +1,248 @@
+"""A live stream: audio in from one side, results out of the other, from threads or from asyncio."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy.audio import AudioError
+from tachy.audio.conform import in_range, repair, to_float
+from tachy.boosting import Boost
+from tachy.live.listener import Listener
+from tachy.live.utterances import LiveResult, Utterances
+from tachy.live.wakeup import Wakeup
+from tachy.pipeline import Pipeline, RecognizerClosed, Request
+from tachy.transcript import Word
+from tachy_engines.backend import Samples
+from tachy_engines.config import SAMPLE_RATE
+from tachy_engines.errors import TachyError
+
+MAX_BACKLOG = 4 * SAMPLE_RATE
+"""`feed` waits while more than this is unheard, and takes a long message in slices of this length."""
+
+LiveAudio = NDArray[Any] | bytes | bytearray | memoryview
+
+
+class TooManyStreams(TachyError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"All {limit} live streams are in use. Try again later, or raise max_streams.")
+
+
+class Stream:
+    """Feed it from one thread or task, and iterate over it (`for` or `async for`) from one.
+
+    Iteration ends after the result that answers `finish`, or at `close`. Either frees the stream's place.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        listener_type: type[Listener],
+        request: Request,
+        boost: Boost,
+        endpointing: float | None,
+        interim: bool,
+        on_end: Callable[[], None],
+    ) -> None:
+        self.warnings = boost.warnings
+        self.heard_seconds = 0.0
+        """How far into the audio the model has listened."""
+        self._pipeline, self._listener_type, self._on_end = pipeline, listener_type, on_end
+        self._phrases, self._prompt = boost.graph, request.prompt
+        self._utterances = Utterances(
+            endpointing, listener_type.MIN_PAUSE, listener_type.GROWING, interim, request.language
+        )
+        self._lock = threading.RLock()
+        self._room, self._news = Wakeup(), Wakeup()
+        self._listener: Listener | None = None
+        self._waiting: deque[Samples | None] = deque()
+        """What came while a turn was being flushed: audio, and None for each `finalize`."""
+        self._fed = self._given = 0
+        self._half_sample = b""
+        self._flushing = self._finishing = self._ended = False
+        self._error: BaseException | None = None
+        pipeline.at_work[self] = None
+        if pipeline.closed:
+            self.fail(RecognizerClosed())
+
+    def feed(self, audio: LiveAudio) -> None:
+        """Add mono audio at 16 kHz: an array, or 16-bit little-endian PCM cut at any byte.
+
+        It waits while the model is some seconds behind.
+        """
+        samples = self._as_samples(audio)
+        for start in range(0, len(samples), MAX_BACKLOG):
+            if not self._has_room():
+                self._room.wait(self._has_room)
+            self._add(samples[start : start + MAX_BACKLOG])
+
+    async def feed_async(self, audio: LiveAudio) -> None:
+        samples = self._as_samples(audio)
+        for start in range(0, len(samples), MAX_BACKLOG):
+            if not self._has_room():
+                await self._room.wait_async(self._has_room)
+            self._add(samples[start : start + MAX_BACKLOG])
+
+    def finalize(self) -> None:
+        """End the utterance here. One `flushed` result answers each call, and the stream goes on."""
+        self._add(None)
+
+    def finish(self) -> None:
+        """No more audio will come. A `flushed` result with the last words is the last one."""
+        with self._lock:
+            if not self._finishing and not self._ended:
+                self._finishing = True
+                self._waiting.append(None)
+                self._pass_on()
+
+    def poll(self) -> list[LiveResult]:
+        """The results that are ready, without waiting."""
+        with self._lock:
+            results = list(iter(self._utterances.take, None))
+        if self._error and not results:
+            raise self._error
+        return results
+
+    def close(self) -> None:
+        """Drop the audio that is still unheard."""
+        self._end(None)
+
+    def fail(self, error: BaseException) -> None:
+        """Close it, and have its feeder and its reader raise `error`."""
+        self._end(error)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> LiveResult:
+        while (result := self._take(StopIteration)) is None:
+            self._news.wait(self._has_news)
+        return result
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> LiveResult:
+        while (result := self._take(StopAsyncIteration)) is None:
+            await self._news.wait_async(self._has_news)
+        return result
+
+    def _take(self, stop: type[Exception]) -> LiveResult | None:
+        with self._lock:
+            result = self._utterances.take()
+            if result is None and self._ended:
+                raise self._error or stop
+            return result
+
+    def _has_news(self) -> bool:
+        return self._ended or self._utterances.has_result()
+
+    def _has_room(self) -> bool:
+        listener = self._listener
+        return (
+            self._ended
+            or self._fed - self._given + (listener.backlog_samples if listener else 0) <= MAX_BACKLOG
+        )
+
+    def _as_samples(self, audio: LiveAudio) -> Samples:
+        """Always a copy, as a microphone's callback reuses its buffer."""
+        if isinstance(audio, bytes | bytearray | memoryview):
+            data = self._half_sample + bytes(audio)
+            self._half_sample = data[len(data) & ~1 :]
+            return to_float(np.frombuffer(data, "<i2", len(data) // 2))
+        if isinstance(audio, np.ndarray) and audio.ndim == 2 and 1 in audio.shape:
+            audio = audio.reshape(-1)
+        if not isinstance(audio, np.ndarray) or audio.ndim != 1 or audio.dtype.kind not in "fiu":
+            raise AudioError(
+                "A stream takes mono audio at 16 kHz: a flat NumPy array, or bytes of 16-bit PCM."
+            )
+        samples = audio.copy() if audio.dtype == np.float32 else to_float(audio)
+        # One pass settles nearly every message: no sample can be larger than the root of this sum.
+        return samples if np.vdot(samples, samples) <= 64 or in_range(samples) else repair(samples)
+
+    def _add(self, samples: Samples | None) -> None:
+        with self._lock:
+            if self._finishing or self._ended:
+                raise self._error or TachyError("The stream has ended. Open a new one.")
+            if samples is not None:
+                self._fed += len(samples)
+            self._waiting.append(samples)
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        try:
+            while self._waiting and not self._flushing:
+                samples = self._waiting.popleft()
+                if samples is not None:
+                    if self._listener is None:
+                        self._listener = self._listener_type(
+                            self._pipeline, self._phrases, self._prompt, self._given, self
+                        )
+                    self._given += len(samples)
+                    self._listener.feed(samples)
+                elif self._listener is None:
+                    self._end_turn([])
+                else:
+                    self._flushing = True
+                    self._listener.finish()
+        except TachyError as error:
+            self.fail(error)
+
+    def _end_turn(self, settled: list[Word]) -> None:
+        self.heard_seconds = self._given / SAMPLE_RATE
+        self._utterances.flush(settled, self.heard_seconds)
+        if self._finishing and not self._waiting:
+            self.close()
+        self._news.notify()
+
+    def _end(self, error: BaseException | None) -> None:
+        with self._lock:
+            if self._ended:
+                return
+            self._error = error
+            self._waiting.clear()
+            self._release()
+            self._pipeline.at_work.pop(self, None)
+            self._on_end()
+            self._ended = True
+        self._room.notify()
+        self._news.notify()
+
+    def _release(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener:
+            listener.release()
+
+    # The listener's side.
+
+    def _advanced(self, until: float) -> None:
+        self.heard_seconds = until
+        if self._room.waiters:
+            self._room.notify()
+
+    def _heard(self, settled: list[Word], tentative: list[Word], until: float) -> bool:
+        with self._lock:
+            taken = not self._ended and self._utterances.hear(settled, tentative, until)
+        self._advanced(until)
+        if self._news.waiters:
+            self._news.notify()
+        return taken
+
+    def _flushed(self, settled: list[Word]) -> None:
+        with self._lock:
+            if self._ended:
+                return
+            self._release()
+            self._flushing = False
+            self._end_turn(settled)
+            self._pass_on()
+        self._room.notify()

@@ -1,0 +1,128 @@
+"""One piece of audio to the scheduler, and its tokens back to words. Files and streams share this."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from tachy.audio import AudioLimits
+from tachy.boosting import Booster, checked_phrases
+from tachy.languages import choose_prompt
+from tachy.scheduler import Priority, Scheduler
+from tachy.silence import audible_span, mean_square
+from tachy.spelling import Alphabet, Speller, ending_by
+from tachy.transcript import Transcript, Word, join_words
+from tachy.workers import Workers, usable_cores
+from tachy_engines.backend import Clip, Tokens
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.config import SAMPLE_RATE, ConformerConfig
+from tachy_engines.errors import OptionError, TachyError
+
+Channels = Literal["mix", "separate"]
+
+
+class RecognizerClosed(TachyError):
+    def __init__(self) -> None:
+        super().__init__("The recognizer is closed. Load the model again.")
+
+
+class Failable(Protocol):
+    """A job or a stream."""
+
+    def fail(self, error: BaseException) -> None: ...
+
+
+class Request(NamedTuple):
+    """A caller's choices, checked."""
+
+    phrases: tuple[str, ...]
+    prompt: int
+    language: str | None
+    separate: bool
+
+
+class Sent(NamedTuple):
+    """A piece on its way through the model. `start` and `end` are samples of the recording."""
+
+    tokens: Future[Tokens] | None
+    """None for silence, which is not sent."""
+    start: int
+    end: int
+
+
+class Pipeline:
+    def __init__(self, checkpoint: Checkpoint, scheduler: Scheduler) -> None:
+        encoder = checkpoint.config.encoder
+        self.scheduler = scheduler
+        self.alphabet = Alphabet(checkpoint.vocabulary, encoder.frame_samples)
+        self.booster = Booster(checkpoint.vocabulary)
+        self.readers = Workers(min(max(usable_cores(), 4), 16), "tachy-reader")
+        """They decode and cut audio."""
+        self.finisher = Workers(1, "tachy-finisher")
+        """It turns tokens into results, so that neither the device nor a slow file holds them up."""
+        self.at_work: dict[Failable, None] = {}
+        self.closed = False
+        self._prompts = encoder.prompts if isinstance(encoder, ConformerConfig) else {}
+        self._normalizes = not isinstance(encoder, ConformerConfig) or encoder.mel.normalize
+        scheduler.on_failure(self._fail_all)
+
+    def request(self, boost: str | Iterable[str], language: str | None, channels: Channels) -> Request:
+        if self.closed:
+            raise RecognizerClosed
+        if channels not in ("mix", "separate"):
+            raise OptionError(f"channels is {channels!r:.40}. Use mix or separate.")
+        return Request(
+            checked_phrases(boost), *choose_prompt(self._prompts, language), channels == "separate"
+        )
+
+    def send(self, clip: Clip, priority: Priority, start: int = 0, power: float | None = None) -> Sent:
+        samples = clip.samples
+        span = audible_span(samples, mean_square(samples) if power is None else power, self._normalizes)
+        if span is None:
+            return Sent(None, start, start)
+        first, end = span
+        if end - first < len(samples):
+            clip = Clip(samples[first:end], clip.phrases, clip.prompt)
+        return Sent(self.scheduler.submit(clip, priority), start + first, start + end)
+
+    def ready_power(self, audio: object, request: Request, limits: AudioLimits) -> float | None:
+        """The mean square of an array that can go to the model as it is. None for any other audio."""
+        if (
+            isinstance(audio, np.ndarray)
+            and audio.dtype == np.float32
+            and audio.ndim == 1
+            and audio.flags.c_contiguous
+            and not request.separate
+            and (limits.max_seconds is None or len(audio) <= limits.max_seconds * SAMPLE_RATE)
+            and len(audio) <= self.scheduler.max_clip_samples
+            and (power := mean_square(audio)) <= 1
+        ):
+            return power
+        return None
+
+    def words(self, sent: Sent, channel: int | None = None) -> tuple[list[Word], str | None]:
+        """Wait for a piece's words, and the language that the model named."""
+        if sent.tokens is None:
+            return [], None
+        speller = Speller(self.alphabet, sent.start, channel)
+        words = speller.spell(sent.tokens.result()) + speller.open_word()
+        return ending_by(sent.end / SAMPLE_RATE, words), speller.language
+
+    def transcript(self, sent: Sent, length: int, request: Request, warnings: tuple[str, ...]) -> Transcript:
+        """Wait for the transcript of a recording that went in one piece."""
+        words, language = self.words(sent)
+        return Transcript(
+            join_words(words), words, length / SAMPLE_RATE, language or request.language, warnings
+        )
+
+    def close(self) -> None:
+        self.closed = True
+        self._fail_all(RecognizerClosed())
+        self.readers.close(wait_seconds=0.1)
+        self.scheduler.close()
+        self.finisher.close()
+
+    def _fail_all(self, error: BaseException) -> None:
+        for work in self.at_work.copy():
+            work.fail(error)

@@ -1,0 +1,210 @@
+"""A loaded model, and the ways to give it audio."""
+
+import os
+import threading
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Literal, Self, cast, overload
+
+import numpy as np
+
+from tachy.audio import AudioError, AudioLimits, AudioSource
+from tachy.audio.errors import NO_LIMITS
+from tachy.job import Job
+from tachy.live.cached import CachedListener
+from tachy.live.stream import Stream, TooManyStreams
+from tachy.live.utterances import DEFAULT_ENDPOINTING
+from tachy.live.windowed import WindowedListener
+from tachy.many import Window
+from tachy.pipeline import Channels, Pipeline
+from tachy.scheduler import Priority, Scheduler
+from tachy.transcript import Transcript, Word
+from tachy_engines.backend import Clip, Samples
+from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.devices import open_backend, resolve_devices
+from tachy_engines.errors import OptionError
+from tachy_engines.options import EngineOptions, Precision
+
+Phrases = str | Iterable[str]
+
+
+def load(
+    model: str | Path = DEFAULT_MODEL,
+    device: str = "auto",
+    *,
+    precision: Precision | None = None,
+    max_clip_seconds: float = EngineOptions.max_clip_seconds,
+    batch_seconds: float | None = None,
+    memory_gb: float | None = None,
+    threads: int | None = None,
+    chunk_ms: int | None = None,
+    max_streams: int = EngineOptions.max_streams,
+) -> "Recognizer":
+    """Load `starter`, a Hugging Face id, a `.nemo` file or a folder, and return when it is ready."""
+    options = EngineOptions(
+        precision=precision,
+        max_clip_seconds=max_clip_seconds,
+        batch_seconds=batch_seconds,
+        memory_gb=memory_gb,
+        threads=threads,
+        chunk_ms=chunk_ms,
+        max_streams=max_streams,
+    )
+    devices = resolve_devices(device)
+    checkpoint = load_checkpoint(model)
+    scheduler = Scheduler([partial(open_backend, checkpoint, name, options) for name in devices])
+    return Recognizer(checkpoint, scheduler, max_streams * len(devices))
+
+
+class Recognizer:
+    """Safe to share between threads: their audio is batched together. Closing it frees the device."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, scheduler: Scheduler, max_streams: int = EngineOptions.max_streams
+    ) -> None:
+        self.checkpoint = checkpoint
+        self.scheduler = scheduler
+        self.max_streams = max_streams
+        self._pipeline = Pipeline(checkpoint, scheduler)
+        self._open_streams = 0
+        self._lock = threading.Lock()
+
+    def transcribe(
+        self,
+        audio: AudioSource,
+        *,
+        boost: Phrases = (),
+        language: str | None = None,
+        channels: Channels = "mix",
+        limits: AudioLimits = NO_LIMITS,
+    ) -> Transcript:
+        """Transcribe a path, a file's bytes, a binary file or an array at 16 kHz, of any length."""
+        pipeline = self._pipeline
+        request = pipeline.request(boost, language, channels)
+        power = pipeline.ready_power(audio, request, limits)
+        if power is None:
+            job = Job(pipeline, audio, request, None, limits)
+            try:
+                return job.result()
+            except BaseException:
+                job.cancel()
+                raise
+        samples = cast(Samples, audio)
+        graph, warnings = pipeline.booster.compile(request.phrases)
+        sent = pipeline.send(Clip(samples, graph, request.prompt), Priority.SHORT, 0, power)
+        return pipeline.transcript(sent, len(samples), request, warnings)
+
+    @overload
+    def transcribe_many(
+        self,
+        audio: Iterable[AudioSource],
+        *,
+        boost: Phrases = ...,
+        language: str | None = ...,
+        channels: Channels = ...,
+        limits: AudioLimits = ...,
+        return_errors: Literal[False] = ...,
+    ) -> Generator[Transcript, None, None]: ...
+
+    @overload
+    def transcribe_many(
+        self,
+        audio: Iterable[AudioSource],
+        *,
+        boost: Phrases = ...,
+        language: str | None = ...,
+        channels: Channels = ...,
+        limits: AudioLimits = ...,
+        return_errors: bool,
+    ) -> Generator[Transcript | AudioError, None, None]: ...
+
+    def transcribe_many(
+        self,
+        audio: Iterable[AudioSource],
+        *,
+        boost: Phrases = (),
+        language: str | None = None,
+        channels: Channels = "mix",
+        limits: AudioLimits = NO_LIMITS,
+        return_errors: bool = False,
+    ) -> Generator[Transcript | AudioError, None, None]:
+        """Yield a transcript for each recording, in order, reading only as far ahead as fills the device.
+
+        With `return_errors`, a recording that cannot be read yields its `AudioError` and the rest go on.
+        Arrays are not copied: leave each unchanged until its transcript comes.
+        """
+        one_array = isinstance(audio, np.ndarray) and audio.ndim < 2 and audio.dtype.kind in "fiu"
+        if one_array or isinstance(audio, str | bytes | bytearray | os.PathLike) or hasattr(audio, "read"):
+            raise OptionError("transcribe_many takes several recordings. Use transcribe, or pass a list.")
+        request = self._pipeline.request(boost, language, channels)
+        return Window(self._pipeline, request, limits).run(audio, return_errors)
+
+    def submit(
+        self,
+        audio: AudioSource,
+        *,
+        boost: Phrases = (),
+        language: str | None = None,
+        channels: Channels = "mix",
+        limits: AudioLimits = NO_LIMITS,
+        priority: Priority | None = None,
+        on_words: Callable[[list[Word]], object] | None = None,
+    ) -> Future[Transcript]:
+        """Start `transcribe` and return at once. Cancelling the future stops the work at any stage.
+
+        By default a recording that fits one clip goes ahead of longer ones. `on_words` gets each channel's
+        words in order as they become certain, on a thread that all jobs share, so it must be quick.
+        """
+        request = self._pipeline.request(boost, language, channels)
+        return Job(self._pipeline, audio, request, priority, limits, on_words)
+
+    def stream(
+        self,
+        *,
+        boost: Phrases = (),
+        language: str | None = None,
+        endpointing: float | None = DEFAULT_ENDPOINTING,
+        interim: bool = True,
+    ) -> Stream:
+        """Open a live stream, or raise `TooManyStreams`.
+
+        An utterance ends after `endpointing` seconds without a word; with None, only on `finalize`.
+        A new `boost` list is compiled here, which takes tens of milliseconds for a thousand phrases.
+        """
+        if endpointing is not None and not 0 <= endpointing < float("inf"):
+            raise OptionError(f"endpointing is {endpointing}. Use seconds, zero or more, or None.")
+        request = self._pipeline.request(boost, language, "mix")
+        compiled = self._pipeline.booster.compile(request.phrases)
+        if self.scheduler.failure:
+            raise self.scheduler.failure
+        with self._lock:
+            if self._open_streams >= self.max_streams:
+                raise TooManyStreams(self.max_streams)
+            self._open_streams += 1
+        listener = CachedListener if self.scheduler.live else WindowedListener
+        return Stream(self._pipeline, listener, request, compiled, endpointing, interim, self._stream_ended)
+
+    @property
+    def open_streams(self) -> int:
+        return self._open_streams
+
+    def close(self) -> None:
+        """Work under way fails with an error that says so."""
+        with self._lock:
+            if self._pipeline.closed:
+                return
+            self._pipeline.closed = True
+        self._pipeline.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _stream_ended(self) -> None:
+        with self._lock:
+            self._open_streams -= 1

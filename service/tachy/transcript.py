@@ -1,0 +1,109 @@
+"""What recognition gives back. Times are seconds from the start of the audio."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+SEGMENT_PAUSE_SECONDS = 0.6
+MAX_SEGMENT_SECONDS = 30.0
+
+UNSPACED_SCRIPTS = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+"""Chinese and Japanese, as ranges for a character class. They put no space between words."""
+
+_SPACE_IN_UNSPACED_TEXT = re.compile(f"(?<=[{UNSPACED_SCRIPTS}]) (?=[{UNSPACED_SCRIPTS}])")
+_SENTENCE_END = re.compile("[.?!\u2026\u3002\uff01\uff1f\u061f\u0964][\"')\\]\u201d\u2019\u00bb]*$")
+_ABBREVIATION = re.compile(r"(?i:mrs?|ms|dr|prof|st|vs)\.|[A-HJ-Z]\.|(\w\.){2,}")
+
+
+class Word(NamedTuple):
+    word: str
+    """With its capitals and punctuation, if the model writes them."""
+    start: float
+    end: float
+    confidence: float
+    """The model's probability for the least likely token of the word."""
+    channel: int | None = None
+    """Counted from 0, when channels are transcribed separately."""
+
+
+class Segment(NamedTuple):
+    """A sentence, or a stretch of speech between pauses."""
+
+    text: str
+    start: float
+    end: float
+    words: list[Word]
+    channel: int | None = None
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str
+    words: list[Word]
+    duration: float
+    language: str | None = None
+    """A tag such as `en-US`, if the model names the language or was prompted with one."""
+    warnings: tuple[str, ...] = ()
+    channels: tuple["Transcript", ...] = ()
+    """One transcript for each channel, when they are transcribed separately."""
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        return segments_of(self.words)
+
+
+def join_words(words: Iterable[Word]) -> str:
+    text = " ".join([word[0] for word in words])
+    return text if text.isascii() else _SPACE_IN_UNSPACED_TEXT.sub("", text)
+
+
+def segments_of(words: Sequence[Word]) -> list[Segment]:
+    """In order of their starts. No segment mixes channels."""
+    segments = [
+        Segment(join_words(part), part[0].start, part[-1].end, part, channel)
+        for channel, group in groupby(sorted(words, key=lambda word: word.channel or 0), lambda w: w.channel)
+        for sentence in _sentences(group)
+        for part in _shortened(sentence)
+    ]
+    return sorted(segments, key=lambda segment: segment.start)
+
+
+def combine_channels(channels: Sequence[Transcript], warnings: tuple[str, ...]) -> Transcript:
+    """A conversation: the segments of all channels in order of their starts, each one whole."""
+    segments = segments_of([word for channel in channels for word in channel.words])
+    words = [word for segment in segments for word in segment.words]
+    language = next((channel.language for channel in channels if channel.language), None)
+    duration = max(channel.duration for channel in channels)
+    return Transcript(join_words(words), words, duration, language, warnings, tuple(channels))
+
+
+def _sentences(words: Iterable[Word]) -> Iterable[list[Word]]:
+    sentence: list[Word] = []
+    for word in words:
+        if sentence and _breaks_between(sentence[-1], word):
+            yield sentence
+            sentence = []
+        sentence.append(word)
+    if sentence:
+        yield sentence
+
+
+def _breaks_between(word: Word, following: Word) -> bool:
+    if round(following.start - word.end, 3) >= SEGMENT_PAUSE_SECONDS:
+        return True
+    return bool(_SENTENCE_END.search(word.word)) and not _ABBREVIATION.fullmatch(word.word)
+
+
+def _shortened(words: list[Word]) -> Iterable[list[Word]]:
+    """Break speech that has neither punctuation nor pauses at its widest gaps."""
+    first = 0
+    for last, word in enumerate(words):
+        while last > first and word.end - words[first].start > MAX_SEGMENT_SECONDS:
+            places = range(first + (last - first) // 3 + 1, last + 1)
+            cut = max(places, key=lambda place: words[place].start - words[place - 1].end)
+            yield words[first:cut]
+            first = cut
+    yield words[first:]
