@@ -18,6 +18,9 @@ from tachy_engines.config import SAMPLE_RATE
 
 Span = tuple[float, float]
 
+MAX_PENDING_PIECES = 96
+"""About 20 minutes of audio: enough for large batches, and far less memory than a GPU's appetite."""
+
 
 class _Track:
     """One channel: its audio not yet cut, and its words so far."""
@@ -162,7 +165,11 @@ class Job(Future[Transcript]):
         with self._lock:
             if not self._parked:
                 return
-            if self._pending and not self.done() and scheduler.queued_samples >= scheduler.appetite_samples:
+            sated = (
+                len(self._pending) >= MAX_PENDING_PIECES
+                or scheduler.queued_samples >= scheduler.appetite_samples
+            )
+            if sated and self._pending and not self.done():
                 return
             self._parked = False
         self._pipeline.readers.run(self._advance)

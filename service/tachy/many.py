@@ -37,8 +37,8 @@ class Window:
         self._pipeline, self._request, self._limits = pipeline, request, limits
         self._boost = pipeline.booster.compile(request.phrases)
         self._appetite = pipeline.scheduler.appetite_samples
-        clips = self._appetite // pipeline.scheduler.max_clip_samples
-        self._max_reading = min(max(clips, 2), 2 * pipeline.readers.count)
+        # A CPU is far slower than decoding. There, more long files at once would only finish later.
+        self._max_reading = 2 if pipeline.scheduler.devices[0] == "cpu" else 2 * pipeline.readers.count
         self._entries: deque[_Entry] = deque()
         self._by_future: dict[Future[Any], _Entry] = {}
         self._news: SimpleQueue[Future[Any]] = SimpleQueue()

@@ -24,6 +24,7 @@ from tachy.transcript import Transcript, Word
 from tachy_engines.backend import Clip, Samples
 from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.devices import open_backend, resolve_devices
 from tachy_engines.errors import OptionError
 from tachy_engines.options import EngineOptions, Precision
@@ -54,7 +55,7 @@ def load(
         max_streams=max_streams,
     )
     devices = resolve_devices(device)
-    checkpoint = load_checkpoint(model)
+    checkpoint = with_chunk_size(load_checkpoint(model), chunk_ms)
     scheduler = Scheduler([partial(open_backend, checkpoint, name, options) for name in devices])
     return Recognizer(checkpoint, scheduler, max_streams * len(devices))
 

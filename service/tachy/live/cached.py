@@ -57,7 +57,9 @@ class CachedListener:
         elif until < self._utterances.due and not finished:
             self._sink._advanced(until)
             return
-        if finished:
+        if finished and self._slot.failure:
+            self._sink.fail(self._slot.failure)
+        elif finished:
             self._sink._flushed(ending_by(self._end / SAMPLE_RATE, settled + self._open))
         elif self._sink._heard(settled, self._open, until):
             self._speller.forget_open_word()

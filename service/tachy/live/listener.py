@@ -27,7 +27,7 @@ class Sink(Protocol):
 
 
 class Listener(Protocol):
-    """Hears one turn: a stream's audio from sample `offset` to the next `finalize`. No call blocks."""
+    """Hears a stream from sample `offset` to the next `finalize`. No call blocks or keeps samples."""
 
     MIN_PAUSE: ClassVar[float]
     """A shorter gap between words does not show that the speaker paused."""

@@ -154,7 +154,6 @@ class Stream:
         )
 
     def _as_samples(self, audio: LiveAudio) -> Samples:
-        """Always a copy, as a microphone's callback reuses its buffer."""
         if isinstance(audio, bytes | bytearray | memoryview):
             data = self._half_sample + bytes(audio)
             self._half_sample = data[len(data) & ~1 :]
@@ -165,7 +164,7 @@ class Stream:
             raise AudioError(
                 "A stream takes mono audio at 16 kHz: a flat NumPy array, or bytes of 16-bit PCM."
             )
-        samples = audio.copy() if audio.dtype == np.float32 else to_float(audio)
+        samples = to_float(audio)
         # One pass settles nearly every message: no sample can be larger than the root of this sum.
         return samples if np.vdot(samples, samples) <= 64 or in_range(samples) else repair(samples)
 
@@ -175,6 +174,8 @@ class Stream:
                 raise self._error or TachyError("The stream has ended. Open a new one.")
             if samples is not None:
                 self._fed += len(samples)
+                if self._flushing:
+                    samples = samples.copy()  # It has to wait, and a microphone's callback reuses its buffer.
             self._waiting.append(samples)
             self._pass_on()
 

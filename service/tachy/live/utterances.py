@@ -31,7 +31,7 @@ class LiveResult(NamedTuple):
     ends_utterance: bool
     """A pause, `finalize` or `finish` follows."""
     flushed: bool
-    """It answers one call of `finalize` or `finish`, and ends where the audio stood at that call. It may be empty."""
+    """It answers one call of `finalize` or `finish`, and ends where the audio then stood. May be empty."""
     settled: int
     """So many characters of `text` will start the next result's text too. In a final, all of them."""
     attached: bool
