@@ -16,7 +16,8 @@ _HARMLESS_IN_PREPROCESSOR = """window lowfreq highfreq mel_norm dither pad_to pa
 _HARMLESS_IN_ENCODER = """feat_in subsampling_conv_chunking_factor reduction_position att_context_probs
     untie_biases pos_emb_max_len dropout dropout_pre_encoder dropout_emb dropout_att
     stochastic_depth_drop_prob stochastic_depth_mode stochastic_depth_start_layer global_tokens_spacing
-    global_attn_separate use_pytorch_sdpa use_pytorch_sdpa_backends sync_max_audio_length"""
+    global_attn_separate use_pytorch_sdpa use_pytorch_sdpa_backends sync_max_audio_length
+    conv_context_style att_chunk_context_size"""
 _HARMLESS_IN_DECODER = "vocab_size random_state_sampling"
 _HARMLESS_IN_JOINT = """num_classes num_extra_outputs vocabulary log_softmax preserve_memory fuse_loss_wer
     fused_batch_size experimental_fuse_loss_wer masking_prob"""
@@ -123,7 +124,7 @@ def _encoder(root: Section) -> ConformerConfig:
     width = encoder.count("d_model")
     encoder.choice("subsampling", ["dw_striding"], "striding")
     encoder.choice("feat_out", (-1, 0, width), -1)
-    encoder.fixed(global_tokens=0, conv_context_style="regular")
+    encoder.fixed(global_tokens=0)
     if encoder.get("reduction_factor", 1) != 1:
         encoder.fixed(reduction=None)
     encoder.get("reduction", None)
@@ -158,8 +159,12 @@ def _encoder(root: Section) -> ConformerConfig:
 def _attention(encoder: Section) -> tuple[tuple[tuple[int, int], ...], bool]:
     """The contexts, and whether they are chunked."""
     kind = encoder.choice("self_attention_model", ("rel_pos", "rel_pos_local_attn"), "rel_pos")
-    style = encoder.choice("att_context_style", ("regular", "chunked_limited"), "regular")
+    style = encoder.choice(
+        "att_context_style", ("regular", "chunked_limited", "chunked_limited_with_rc"), "regular"
+    )
     sizes = encoder.get("att_context_size", None) or [-1, -1]
+    if style == "chunked_limited_with_rc" and kind == "rel_pos":  # NeMo limits it in training only.
+        return ((-1, -1),), False
     listed = sizes if isinstance(sizes, list) and isinstance(sizes[0], list) else [sizes]
     contexts = tuple(_pair(encoder, "att_context_size", size, least=-1) for size in listed)
     left, right = contexts[0]

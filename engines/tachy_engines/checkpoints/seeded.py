@@ -40,11 +40,16 @@ def seeded_weights(config: ModelConfig, seed: int) -> dict[str, NDArray[np.float
         weights = dict(zip(shapes, tensors, strict=True))
     if isinstance(config.encoder, ConformerConfig):
         weights |= front_end_weights(config.encoder.mel)
+        if not config.encoder.mel.normalize:
+            # Where the convolutions meet their padding, raw log-mels leave a large constant.
+            by_band = (config.encoder.width, config.encoder.subsampling_channels, -1)
+            weights["encoder.pre_encode.out.weight"].reshape(by_band)[..., [0, -1]] *= np.float32(1 / 32)
     blank = config.head.blank
     weights[EMBEDDING][blank] = 0
-    # Blank has to beat the best of all the pieces on most steps.
+    # Blank is a steady threshold, which the best of all the pieces passes now and then.
+    weights["joint.out.weight"][blank] *= np.float32(0.25)
     best_piece = NormalDist().inv_cdf(0.5 ** (1 / blank))
-    weights["joint.out.bias"][blank] = round(0.75 * _LOGIT_GAIN * (best_piece + 0.7), 2)
+    weights["joint.out.bias"][blank] = round(0.58 * _LOGIT_GAIN * (best_piece + 0.6), 2)
     return weights
 
 
@@ -67,7 +72,7 @@ def _tensor(config: ModelConfig, seed: int, name: str, shape: tuple[int, ...]) -
     values = generator.random(shape, np.float32)
     values -= np.float32(0.5)
     fan_in = math.prod(shape[1:])
-    if fan_in > 1 and name.startswith(("encoder.pre_encode.", "joint.out.")):
+    if fan_in > 1 and name.startswith(("encoder.pre_encode.", "prompt_kernel.2.", "joint.out.")):
         # Rows that sum to zero ignore the constant that a ReLU or a logarithm leaves. This sum is exact.
         sums = values.sum(axis=tuple(range(1, len(shape))), dtype=np.float64, keepdims=True)
         values -= (sums / fan_in).astype(np.float32)
@@ -96,8 +101,10 @@ def _distribution(config: ModelConfig, name: str, shape: tuple[int, ...]) -> tup
         gain = 1.25
         if layer.endswith("out") and encoder.scale_input:
             gain /= math.sqrt(encoder.width)
-    elif "feature_extractor" in layer or kind.startswith("weight_ih"):
+    elif "feature_extractor" in layer or kind.startswith("weight_ih") or layer == "joint.pred":
         gain = 2.0
-    elif layer in ("joint.pred", "joint.out"):
+    elif layer == "prompt_kernel.0" and isinstance(encoder, ConformerConfig):
+        gain = 1.7 * math.sqrt(1 + encoder.prompt_count / encoder.width)
+    elif layer == "joint.out":
         gain = _LOGIT_GAIN
     return 0.0, gain * (0.05 if len(shape) == 1 else 1 / math.sqrt(math.prod(shape[1:])))

@@ -1,0 +1,1 @@
+"""Seeded models in other programs' formats, and what those programs make of them."""
