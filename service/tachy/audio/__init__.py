@@ -2,6 +2,8 @@
 
 from tachy.audio.conform import SAMPLE_RATE
 from tachy.audio.errors import AudioError, AudioLimits, AudioTooLong
+from tachy.audio.live_container import ContainerDecoder
+from tachy.audio.pcm import LiveDecoder, PcmDecoder
 from tachy.audio.reader import AudioReader, AudioSource, Excerpt, open_audio, read_audio
 from tachy.audio.sample import SAMPLE_CLIP_TEXT, sample_clip_path
 
@@ -13,7 +15,10 @@ __all__ = [
     "AudioReader",
     "AudioSource",
     "AudioTooLong",
+    "ContainerDecoder",
     "Excerpt",
+    "LiveDecoder",
+    "PcmDecoder",
     "open_audio",
     "read_audio",
     "sample_clip_path",

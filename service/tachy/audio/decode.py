@@ -13,12 +13,16 @@ from tachy.audio.errors import AudioError
 from tachy.audio.sndfile import SndFile
 
 _MAX_ARRAY_CHANNELS = 32
+_BARE_HEADER_BYTES = 44
 _SLACK_BYTES = 4096
 _UNSET_SIZES = 0x7FFF_0000
 """Programs that write a WAV to a pipe put 0, or a size above this, in its header."""
 
 
 class Listener(Protocol):
+    duration: float | None
+    """How much is wanted. Decoding may run on past it."""
+
     def warn(self, message: str) -> None: ...
 
     def expect(self, seconds: float | None, exact: bool) -> None:
@@ -32,7 +36,7 @@ def array_blocks(array: NDArray[Any], start: float, listener: Listener) -> Gener
         array = array.reshape(-1, 1)
     if array.ndim != 2 or min(array.shape) > _MAX_ARRAY_CHANNELS:
         raise AudioError(f"The array has shape {array.shape}. Use [samples] or [samples, channels].")
-    if array.shape[0] < array.shape[1]:
+    if 0 < array.shape[0] < array.shape[1]:
         array = array.T
     if array.dtype.kind != "f" and array.itemsize == 8 and array.size:
         # No audio has 64 bits: this is a list of 16-bit or 32-bit values that NumPy has widened.
@@ -43,17 +47,14 @@ def array_blocks(array: NDArray[Any], start: float, listener: Listener) -> Gener
         yield Block(to_float(array[position : position + step]), SAMPLE_RATE, array.dtype.kind != "f")
 
 
-def encoded_blocks(
-    encoded: Encoded, start: float, duration: float | None, listener: Listener
-) -> Generator[Block, None, None]:
-    """Blocks from `start` seconds on. They may run on past `duration`."""
+def encoded_blocks(encoded: Encoded, start: float, listener: Listener) -> Generator[Block, None, None]:
     if not encoded.head:
         raise AudioError("The file is empty. Check that it was written or sent in full.")
     overlong = _outgrew_header(encoded, listener.warn)
     if not overlong and (file := SndFile.open(encoded)):
         try:
             listener.expect(file.frames / file.rate, exact=True)
-            first = min(round(start * file.rate), file.frames)
+            first, duration = min(round(start * file.rate), file.frames), listener.duration
             stop = file.frames if duration is None else min(first + round(duration * file.rate), file.frames)
             reached = yield from file.blocks(first, stop)
         finally:
@@ -72,7 +73,7 @@ def encoded_blocks(
 
 
 def _outgrew_header(encoded: Encoded, warn: Callable[[str], None]) -> bool:
-    """Whether a WAV goes on past its stated size, as when its recorder died. Also warns of a cut-off one."""
+    """Whether a WAV goes on past its stated size, as when its recorder died. Warns of a cut-off one."""
     orders: dict[bytes, Literal["little", "big"]] = {b"RIFF": "little", b"RIFX": "big", b"FORM": "big"}
     magic = encoded.head[:4]
     if magic not in orders:
@@ -80,7 +81,11 @@ def _outgrew_header(encoded: Encoded, warn: Callable[[str], None]) -> bool:
     stated, size = int.from_bytes(encoded.head[4:8], orders[magic]) + 8, encoded.size()
     if size + _SLACK_BYTES < stated < _UNSET_SIZES:
         warn(f"The file is cut off: it has {size:,} of its {stated:,} bytes.")
-    if magic != b"RIFF" or encoded.head[8:12] != b"WAVE" or not _SLACK_BYTES < stated < size - _SLACK_BYTES:
+    if (
+        magic != b"RIFF"
+        or encoded.head[8:12] != b"WAVE"
+        or not _BARE_HEADER_BYTES < stated < size - _SLACK_BYTES
+    ):
         return False
     with encoded.file() as file:
         file.seek(stated)

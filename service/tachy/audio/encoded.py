@@ -63,7 +63,7 @@ class _Named(Encoded):
         self.head = head
 
     def size(self) -> int:
-        return os.stat(self._path if self._unused is None else self._unused).st_size
+        return os.stat(self._path if self._unused is None else self._unused).st_size  # noqa: PTH116
 
     def descriptor(self) -> int:
         descriptor, self._unused = self._unused, None
@@ -127,7 +127,8 @@ def from_file(file: IO[bytes], limits: AudioLimits) -> Encoded:
 
 def _spool(file: IO[bytes], limits: AudioLimits) -> Encoded:
     """An M4A keeps its index at the end, so a pipe must be read whole before it is decoded."""
-    chunks, size = [], 0
+    chunks: list[bytes] = []
+    size = 0
     while size <= _SPOOL_IN_MEMORY_BYTES:
         chunk = file.read(1 << 20)
         if not chunk:

@@ -62,7 +62,7 @@ def decode_frames(container: InputContainer, warn: Callable[[str], None]) -> Ite
                 continue
             if is_mp3 and packet.size > 2 * _LARGEST_MP3_FRAME and not any(bytes(packet)[:4]):
                 warn(DAMAGED)  # The decoder skips a run of zeros without a word.
-            yield from frames  # type: ignore[misc]
+            yield from frames
     except (av.FFmpegError, IndexError):  # IndexError: PyAV met a track that the header did not list.
         warn(DAMAGED)
 
@@ -127,8 +127,10 @@ class Track:
         if frame is not None and frame.time is not None:
             # A video's sound may start after its picture.
             picture = (self._container.start_time or 0) / av.time_base
-            late = self._container.streams.video and _MIN_GAP_SECONDS < frame.time - picture
-            due = origin = picture if late and frame.time - picture < _MAX_GAP_SECONDS else frame.time
+            late = (
+                self._container.streams.video and _MIN_GAP_SECONDS < frame.time - picture < _MAX_GAP_SECONDS
+            )
+            due = origin = picture if late else frame.time
             if start > 2 * _WARM_UP_SECONDS and self._seek(origin + start - _WARM_UP_SECONDS):
                 frames = decode_frames(
                     self._container, lambda text: warn(text) if position >= start else None

@@ -16,6 +16,7 @@ from tachy.audio.errors import NO_LIMITS, AudioError, AudioLimits
 
 MAX_SEPARATE_CHANNELS = 32
 _MAX_POSITION_SECONDS = 1e9
+_ROUNDING_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Excerpt:
     path: str | os.PathLike[str]
     offset: float = 0.0
     duration: float | None = None
+
+
+class ListedFile(Excerpt):
+    """A file's start. If the duration is just the file's length, rounded, then it is the whole file."""
 
 
 AudioSource = str | os.PathLike[str] | Excerpt | bytes | bytearray | memoryview | IO[bytes] | NDArray[Any]
@@ -45,9 +50,10 @@ class AudioReader:
         """Given so far, in each channel."""
         self.expected_seconds: float | None = None
         """The length that the header promises, if any. Known from the first block on."""
-        self._limits, self._offset, self._duration, self._separate = limits, offset, duration, separate
+        self._limits, self._offset, self.duration, self._separate = limits, offset, duration, separate
         self._gain = 1.0
-        self._blocks = self._read(source)
+        self._rounded = isinstance(source, ListedFile)
+        self._blocks = self._read(source.path if isinstance(source, Excerpt) else source)
 
     @property
     def seconds(self) -> float:
@@ -71,7 +77,9 @@ class AudioReader:
 
     def expect(self, seconds: float | None, exact: bool) -> None:
         if seconds is not None:
-            self.expected_seconds = min(max(0.0, seconds - self._offset), self._duration or math.inf)
+            if self._rounded and self.duration and abs(seconds - self.duration) <= _ROUNDING_SECONDS:
+                self.duration, self._rounded = seconds + _ROUNDING_SECONDS, False
+            self.expected_seconds = min(max(0.0, seconds - self._offset), self.duration or math.inf)
             if exact:
                 self._limits.check_seconds(self.expected_seconds)
 
@@ -86,7 +94,7 @@ class AudioReader:
             raise AudioError(f"The audio cannot be read: {error.strerror or error}.") from None
         finally:
             blocks.close()
-        if self._offset and not self.samples and self._duration != 0:
+        if self._offset and not self.samples and self.duration != 0:
             raise AudioError(f"The audio ends before the offset of {self._offset:g} s. Check the offset.")
 
     def _decode(self, source: Any) -> Generator[Block, None, None]:
@@ -107,7 +115,7 @@ class AudioReader:
         try:
             if self._limits.max_bytes is not None:
                 self._limits.check_bytes(data.size())
-            yield from encoded_blocks(data, self._offset, self._duration, self)
+            yield from encoded_blocks(data, self._offset, self)
         finally:
             data.close()
 
@@ -115,7 +123,7 @@ class AudioReader:
         converter: Converter | None = None
         seconds, channels = 0.0, 0
         for samples, rate, trusted in blocks:
-            left = math.inf if self._duration is None else round((self._duration - seconds) * rate)
+            left = math.inf if self.duration is None else round((self.duration - seconds) * rate)
             samples = samples[: int(min(max(left, 0), len(samples)))]
             seconds += len(samples) / rate
             self._limits.check_seconds(seconds - 1e-6)
@@ -170,11 +178,11 @@ def open_audio(
     *,
     separate: bool = False,
 ) -> AudioReader:
-    """Read a path, a file's bytes, a binary file, or an array at 16 kHz. Channels are mixed unless separate."""
+    """Read a path, a file's bytes, a binary file, or an array at 16 kHz."""
     if isinstance(source, Excerpt):
         if offset or duration is not None:
             raise TypeError("An Excerpt has its own offset and duration.")
-        source, offset, duration = source.path, source.offset, source.duration
+        offset, duration = source.offset, source.duration
     for name, value in (("offset", offset), ("duration", duration)):
         if value is not None and not 0 <= value < _MAX_POSITION_SECONDS:
             raise AudioError(f"The {name} is {value}. Use seconds, zero or more.")
