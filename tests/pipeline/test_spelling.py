@@ -1,0 +1,97 @@
+"""Tokens to words."""
+
+import numpy as np
+import pytest
+
+from tachy.languages import choose_prompt
+from tachy.spelling import Alphabet, Speller, ending_by
+from tachy.transcript import Word, join_words
+from tachy_engines.backend import Tokens
+from tachy_engines.errors import OptionError
+from tachy_engines.vocabulary import Vocabulary
+
+PIECES = ("<unk>", "<s>", "▁", "▁the", "▁cat", "s", "é", ".", "▁,", "'s", "▁(a", "<|nospeech|>", "<de-DE>")
+WIDE = ("你", "好", "。", "<0xE2>", "<0x82>", "<0xAC>")
+VOCABULARY = Vocabulary(PIECES + WIDE, unknown=0, control=frozenset({1}), byte_fallback=True)
+ALPHABET = Alphabet(VOCABULARY, 1280)
+
+
+def tokens(*rows):
+    """From (piece, frame, span, probability)."""
+    pieces, frames, spans, chances = zip(*rows, strict=True)
+    ids = [VOCABULARY.pieces.index(piece) for piece in pieces]
+    return Tokens(np.int32(ids), np.int32(frames), np.int32(spans), np.log(np.float32(chances)))
+
+
+def spell(*batches, offset=0):
+    speller = Speller(ALPHABET, offset)
+    return [
+        word for batch in batches for word in speller.spell(batch)
+    ] + speller.open_word(), speller.language
+
+
+def spell_pieces(*pieces):
+    return spell(tokens(*((piece, frame, 1, 0.5) for frame, piece in enumerate(pieces))))
+
+
+def test_a_word_spans_its_tokens_and_punctuation_adds_no_time():
+    rows = ("▁the", 1, 2, 0.9), ("▁cat", 4, 1, 0.8), ("s", 5, 3, 0.6), (".", 20, 4, 0.1), ("▁", 30, 1, 0.2)
+    words, _ = spell(tokens(*rows, ("s", 32, 0, 1)), offset=16_000)
+    assert [word[:3] for word in words] == [("the", 1.08, 1.24), ("cats.", 1.32, 1.64), ("s", 3.56, 3.56)]
+    assert [word.confidence for word in words] == pytest.approx([0.9, 0.6, 1])
+
+
+def test_words_make_the_vocabularys_text_however_the_tokens_arrive():
+    generator = np.random.default_rng(0)
+    for _ in range(1000):
+        count = generator.integers(1, 12)
+        ids = generator.integers(0, len(PIECES), count).astype(np.int32)
+        whole = Tokens(ids, np.arange(count), np.ones(count, int), -generator.random(count))
+        words, language = spell(whole)
+        assert join_words(words) == " ".join(VOCABULARY.decode(ids).split()), ids
+        singly = [Tokens(*(column[index : index + 1] for column in whole)) for index in range(count)]
+        assert spell(*singly) == (words, language)
+
+
+def test_a_language_tag_is_reported_and_not_written():
+    words, language = spell_pieces("▁cat", ".", "▁", "<de-DE>", "▁the")
+    assert (join_words(words), language) == ("cat. the", "de-DE")
+
+
+def test_bytes_join_into_a_character():
+    words, _ = spell_pieces("▁cat", "<0xE2>", "<0x82>", "<0xAC>")
+    assert [word[:3] for word in words] == [("cat€", 0, 0.32)]
+
+
+def test_chinese_has_timed_words_and_no_spaces():
+    words, _ = spell_pieces("你", "好", "。", "好", "▁cat")
+    assert [word.word for word in words] == ["你", "好。", "好", "cat"]
+    assert join_words(words) == "你好。好 cat"
+
+
+def test_no_time_lies_past_the_audio():
+    words = ending_by(1.0, [Word("a", 0, 0.5, 1), Word("b", 0.96, 1.04, 1), Word("c", 1.04, 1.2, 1)])
+    assert [word[1:3] for word in words] == [(0, 0.5), (0.96, 1), (1, 1)]
+
+
+PROMPTS = {"en-US": 0, "en": 0, "en-GB": 1, "ja-JP": 10, "auto": 101}
+
+
+@pytest.mark.parametrize(
+    ("language", "choice"),
+    [
+        (None, (101, None)),
+        ("multi", (101, None)),
+        ("EN_gb", (1, "en-GB")),
+        ("en-AU", (0, "en")),
+        ("ja", (10, "ja-JP")),
+    ],
+)
+def test_a_language_finds_its_prompt(language, choice):
+    assert choose_prompt(PROMPTS, language) == choice
+
+
+def test_an_unknown_language_is_refused_only_by_a_model_with_prompts():
+    with pytest.raises(OptionError, match="auto or one of en, ja"):
+        choose_prompt(PROMPTS, "tlh")
+    assert choose_prompt({}, "tlh") == (0, None)

@@ -1,0 +1,92 @@
+"""Segments and subtitles."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tachy import Transcript, Word, to_srt, to_vtt
+from tachy.transcript import combine_channels, join_words
+
+
+def timed(text, start=0.0, pace=0.3, channel=None):
+    return [
+        Word(word, start + index * pace, start + (index + 1) * pace, 1.0, channel)
+        for index, word in enumerate(text.split())
+    ]
+
+
+def transcript(words, duration=None):
+    return Transcript(join_words(words), words, duration or words[-1].end + 5)
+
+
+def cues(subtitles):
+    def ms(clock):
+        hours, minutes, seconds, rest = map(int, re.split("[:,.]", clock))
+        return ((hours * 60 + minutes) * 60 + seconds) * 1000 + rest
+
+    found = re.findall(r"(\S+) --> (\S+)\n(.+?)\n\n", subtitles, re.DOTALL)
+    return [(ms(start), ms(end), text.split("\n")) for start, end, text in found]
+
+
+def test_segments_break_at_sentences_and_pauses():
+    words = timed('Dr. J. Smith left. "Why?" he asked') + timed("and waited", start=2.7)
+    texts = [segment.text for segment in transcript(words).segments]
+    assert texts == ["Dr. J. Smith left.", '"Why?"', "he asked", "and waited"]
+
+
+def test_endless_speech_is_segmented_too():
+    words = timed("on " * 1000)
+    segments = transcript(words).segments
+    assert max(segment.end - segment.start for segment in segments) <= 30
+    assert min(segment.end - segment.start for segment in segments[:-1]) > 5
+    assert [word for segment in segments for word in segment.words] == words
+
+
+def test_the_two_formats():
+    said = transcript(timed("Hello there.", start=3661.5, pace=0.75))
+    assert to_srt(said) == "1\n01:01:01,500 --> 01:01:03,000\nHello there.\n\n"
+    assert to_vtt(said) == "WEBVTT\n\n01:01:01.500 --> 01:01:03.000\nHello there.\n\n"
+    assert (to_srt(Transcript("", [], 0)), to_vtt(Transcript("", [], 0))) == ("", "WEBVTT\n\n")
+
+
+@pytest.mark.parametrize("write", [to_srt, to_vtt])
+def test_cues_are_readable_in_order_and_complete(write):
+    generator = np.random.default_rng(0)
+    for _ in range(30):
+        words, time = [], 0.0
+        for _ in range(80):
+            letters = generator.choice([1, 3, 6, 12, 41, 100], p=[0.2, 0.3, 0.3, 0.16, 0.02, 0.02])
+            length = generator.choice([0, 0.2, 0.5, 9], p=[0.1, 0.5, 0.38, 0.02])
+            words.append(
+                Word("x" * letters + generator.choice(["", "."], p=[0.9, 0.1]), time, time + length, 1)
+            )
+            time += length + generator.choice([0, 0.4, 3], p=[0.7, 0.25, 0.05])
+        found = cues(write(transcript(words)))
+        previous_end = 0
+        for start, end, lines in found:
+            assert previous_end <= start < end <= start + 7000
+            assert len(lines) <= 2 and all(0 < len(line) <= 42 for line in lines)
+            previous_end = end
+        written = "".join("".join(lines) for *_, lines in found)
+        assert written.replace(" ", "") == "".join(word.word for word in words)
+
+
+def test_no_word_is_left_alone_in_a_last_cue():
+    lengths = [len(" ".join(lines).split()) for *_, lines in cues(to_srt(transcript(timed("word " * 17))))]
+    assert sorted(lengths) == [8, 9]
+
+
+def test_text_is_never_taken_for_markup():
+    said = transcript(timed("<b>a&b {\\an8} -->"))
+    assert "&lt;b&gt;a&amp;b {\\an8} --&gt;" in to_vtt(said)
+    assert not re.search("[<>{}]", to_srt(said).split("\n")[2])
+
+
+def test_channels_are_labelled_and_each_turn_stays_whole():
+    first, second = timed("one " * 20, channel=0), timed("Yes.", start=1, channel=1)
+    call = combine_channels([transcript(first), transcript(second)], ())
+    assert call.text == "one " * 20 + "Yes."
+    assert [segment.channel for segment in call.segments] == [0, 1]
+    assert "[Channel 1] Yes." in to_srt(call) and "<v Channel 1>Yes." in to_vtt(call)
+    assert max(len(line) for *_, lines in cues(to_srt(call)) for line in lines) <= 42
