@@ -32,6 +32,9 @@ def _tachy(
 
 
 # `register(app, "name")` adds the function `name` of the module `tachy.cli.name`.
+register(app, "serve")
+register(app, "transcribe")
+register(app, "eval")
 
 
 def main() -> None:

@@ -42,6 +42,7 @@ BatchSeconds = Annotated[
 ]
 MemoryGb = Annotated[float | None, _engine("memory-gb", "A budget for GPU memory. By default what is free.")]
 Threads = Annotated[int | None, _engine("threads", "CPU threads for one replica. By default one a core.")]
+ChunkMs = Annotated[int | None, _engine("chunk-ms", "Which of a streaming model's chunk sizes to use.")]
 
 DEFAULT_DEVICE = "auto"
 DEFAULT_MAX_CLIP_SECONDS = EngineOptions.max_clip_seconds

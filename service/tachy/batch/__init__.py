@@ -1,0 +1,1 @@
+"""Runs over many recordings: their lists, their results, and resuming."""

@@ -1,0 +1,107 @@
+"""One live stream, printed while it is spoken."""
+
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+
+from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, LiveDecoder, open_audio
+from tachy.audio.conform import Samples
+from tachy.batch.formats import json_line, word_records
+from tachy.live.stream import Stream
+from tachy.live.utterances import LiveResult
+from tachy_engines.errors import TachyError
+
+log = logging.getLogger("tachy")
+
+
+def piped_blocks(decoder: LiveDecoder, limits: AudioLimits, name: str) -> Iterator[Samples]:
+    """Standard input, as it arrives."""
+    # Unbuffered: a read returns what there is, and holds no lock that would block the interpreter's exit.
+    pipe = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    size = samples = 0
+    while data := pipe.read(1 << 13):
+        limits.check_bytes(size := size + len(data))
+        block = decoder.feed(data)
+        limits.check_seconds((samples := samples + len(block)) / SAMPLE_RATE)
+        yield block
+    if not size:
+        raise AudioError("Nothing came on standard input. Check the program that writes to it.")
+    yield decoder.finish()
+    for warning in decoder.warnings:
+        log.warning("%s: %s", name, warning)
+
+
+def file_blocks(source: AudioSource, limits: AudioLimits, name: str) -> Iterator[Samples]:
+    with open_audio(source, limits) as audio:
+        yield from audio
+    for warning in audio.warnings:
+        log.warning("%s: %s", name, warning)
+
+
+def follow(stream: Stream, blocks: Iterator[Samples], name: str, as_json: bool) -> bool:
+    """Print words once they are settled. False if the audio failed. Ctrl-C still gives the last words."""
+    errors: list[AudioError] = []
+
+    def feed() -> None:
+        try:
+            for block in blocks:
+                stream.feed(block)
+        except AudioError as error:
+            errors.append(error)
+        except TachyError:
+            pass  # The stream has ended, and its reader knows why.
+        except Exception as error:
+            stream.fail(error)
+        stream.finish()
+
+    printer = _Printer(name, as_json)
+    threading.Thread(target=feed, name="tachy-live-input", daemon=True).start()
+    try:
+        printer.print_all(stream)
+    except KeyboardInterrupt:
+        stream.finish()
+        printer.print_all(stream)
+        raise
+    for error in errors:
+        log.error("%s: %s", name, error)
+        if as_json:
+            _write(json_line({"audio_filepath": name, "error": str(error)}))
+    return not errors
+
+
+class _Printer:
+    """As text, an utterance a line. As JSON, a final result a line."""
+
+    def __init__(self, name: str, as_json: bool) -> None:
+        self._name, self._as_json = name, as_json
+        self._printed = 0
+        """Characters of the result under way."""
+        self._in_line = False
+
+    def print_all(self, stream: Stream) -> None:
+        for result in stream:
+            _write(self._json(result) if self._as_json else self._text(result).encode())
+
+    def _json(self, result: LiveResult) -> bytes:
+        if not (result.is_final and result.words):
+            return b""
+        times = {"start": round(result.start, 3), "duration": round(result.end - result.start, 3)}
+        words = word_records(result.words)
+        return json_line({"audio_filepath": self._name, **times, "text": result.text, "words": words})
+
+    def _text(self, result: LiveResult) -> str:
+        text = result.text[self._printed : result.settled]
+        if text and self._in_line and not self._printed and not result.attached:
+            text = " " + text
+        self._in_line |= bool(text)
+        self._printed = 0 if result.is_final else max(self._printed, result.settled)
+        if result.ends_utterance and self._in_line:
+            text, self._in_line = text + "\n", False
+        return text
+
+
+def _write(data: bytes) -> None:
+    if data:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()

@@ -1,0 +1,90 @@
+"""Where results go: standard output, one file, or a folder."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Protocol
+
+from tachy.batch.file_output import FileOutput
+from tachy.batch.formats import SUFFIXES, Format, Outcome, render
+from tachy.batch.inputs import Item
+from tachy.batch.line_output import LineOutput
+from tachy_engines.errors import OptionError
+
+
+class Output(Protocol):
+    pending: list[Item]
+    """The inputs that have no result yet, in order."""
+
+    def write(self, item: Item, outcome: Outcome) -> None:
+        """Called for each of `pending`, in order. The result then survives a kill."""
+
+    def finish(self) -> None:
+        """Called once all of them are written."""
+
+    def close(self) -> None: ...
+
+
+class StreamOutput:
+    """Standard output, or a pipe or device at `path`. Neither can be resumed."""
+
+    def __init__(self, path: Path | None, items: Sequence[Item], format: Format) -> None:
+        self.pending = list(items)
+        self._format = format
+        self._file: IO[bytes] | None = path.open("wb") if path else None
+        self._on_terminal = path is None and sys.stdout.isatty()
+
+    def write(self, item: Item, outcome: Outcome) -> None:
+        several, failed = len(self.pending) > 1, isinstance(outcome, str)
+        if failed and self._format != "jsonl" and (not several or self._on_terminal):
+            return
+        data = render(item, outcome, self._format, one_line=several and not self._on_terminal)
+        if self._on_terminal:
+            # Through `print`, which a progress bar makes room for.
+            name = f"{ascii(item.name)[1:-1] if not item.name.isprintable() else item.name}: "
+            print(name * (several and self._format == "text") + data.decode(), end="", flush=True)
+        else:
+            file = self._file or sys.stdout.buffer
+            file.write(data)
+            file.flush()
+
+    def finish(self) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+def format_of(output: str | None) -> Format:
+    """The format that an output's name implies."""
+    suffix = Path(output or "").suffix.lower()
+    return next((format for format, known in SUFFIXES.items() if suffix == known), "text")
+
+
+def open_output(
+    output: str | None, items: Sequence[Item], format: Format, settings: Mapping[str, str], overwrite: bool
+) -> Output:
+    """`settings` are what results depend on, by the names that the user knows them by."""
+    subtitles, several = format in ("srt", "vtt"), len(items) > 1
+    path = Path(output).expanduser() if output and output not in ("-", "/dev/stdout") else None
+    is_stream = path is None or (path.exists() and not path.is_file() and not path.is_dir())
+    is_folder = path is not None and (path.is_dir() or str(output).endswith(os.sep))
+    if subtitles and several and not is_folder:
+        if path is None or path.exists() or path.suffix.lower() in SUFFIXES.values():
+            raise OptionError("Subtitles need a file for each recording. Give a folder as --output.")
+        is_folder = True
+    if path is None or is_stream:
+        return StreamOutput(path, items, format)
+    path = path.resolve()
+    settings = {**settings, "--format": format}
+    try:
+        (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)
+        # A conversation as text has a line for each turn.
+        turns = format == "text" and not several and settings.get("--channels") == "separate"
+        if is_folder or subtitles or turns:
+            return FileOutput(path, items, format, settings, overwrite, is_folder)
+        return LineOutput(path, items, format, settings, overwrite)
+    except OSError as error:
+        raise OptionError(f"{output} cannot be written: {error.strerror}. Choose another --output.") from None

@@ -1,0 +1,107 @@
+"""`tachy eval`."""
+
+import json
+from dataclasses import replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from tachy.cli import options, recognition
+from tachy.cli.options import log, setting
+from tachy_engines.checkpoints import DEFAULT_MODEL
+from tachy_engines.errors import OptionError
+from tachy_engines.options import EngineOptions, Precision
+
+if TYPE_CHECKING:
+    from tachy.batch.formats import Outcome
+    from tachy.batch.inputs import Item
+
+
+class NormalizerName(StrEnum):
+    auto = "auto"
+    english = "english"
+    basic = "basic"
+    none = "none"
+
+
+def eval(
+    manifest: Annotated[
+        str, typer.Argument(help='A NeMo manifest with a "text" on each line, or - for a pipe.')
+    ],
+    live: Annotated[bool, typer.Option("--live", help="Put each recording through a live stream.")] = False,
+    normalizer: Annotated[
+        NormalizerName, setting("normalizer", "Whisper's text normalisers. auto goes by the language.")
+    ] = NormalizerName.auto,
+    boost: recognition.Boost = None,
+    boost_file: recognition.BoostFile = None,
+    language: recognition.Language = None,
+    max_audio_seconds: recognition.MaxAudioSeconds = None,
+    max_file_mb: recognition.MaxFileMb = None,
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = options.DEFAULT_DEVICE,
+    precision: options.Precision = None,
+    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
+    batch_seconds: options.BatchSeconds = None,
+    memory_gb: options.MemoryGb = None,
+    threads: options.Threads = None,
+    chunk_ms: options.ChunkMs = None,
+) -> None:
+    """Measure the word error rate and the speed on recordings with known text."""
+    from tachy.batch.runner import run_batch
+    from tachy.scoring import Normalizer, choose_normalizer, count_errors
+
+    engine = EngineOptions(
+        cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
+    )
+    mix = recognition.ChannelMode.mix
+    task = recognition.make_task(boost, boost_file, language, mix, max_audio_seconds, max_file_mb)
+    items = _items_with_text(manifest)
+    pairs: list[tuple[str, str]] = []
+
+    def collect(item: "Item", outcome: "Outcome") -> None:
+        if item.entry and not isinstance(outcome, str):
+            pairs.append((item.entry.text or "", outcome.text))
+
+    with recognition.open_transcriber(model, device, engine, task, live, len(items)) as (
+        transcriber,
+        devices,
+    ):
+        summary = run_batch(items, transcriber, collect)
+    if summary.failed:
+        log.warning("%d of %d lines failed, and are not in the score.", summary.failed, len(items))
+    listed = {item.entry.language for item in items if item.entry}
+    language = language or (listed.pop() if len(listed) == 1 else None)
+    chosen = cast(Normalizer, normalizer.value)
+    if normalizer is NormalizerName.auto:
+        chosen = choose_normalizer((reference for reference, _ in pairs), language)
+    errors = count_errors(pairs, chosen)
+    report = {
+        "wer": errors.wer if pairs else None,
+        **errors._asdict(),
+        "utterances": summary.done,
+        "failed": summary.failed,
+        "audio_seconds": round(summary.audio_seconds, 3),
+        "wall_seconds": round(summary.wall_seconds, 4),
+        "rtfx": round(summary.audio_seconds / summary.wall_seconds, 2),
+        "normalizer": chosen,
+        "model": model,
+        "device": devices,
+        "live": live,
+    }
+    print(json.dumps(report), flush=True)
+    if summary.failed:
+        raise typer.Exit(options.SOME_INPUT_FAILED)
+
+
+def _items_with_text(manifest: str) -> list["Item"]:
+    from tachy.batch.inputs import list_manifest
+
+    problem = '"text" is missing. Add the words that are said.'
+    items = [
+        replace(item, problem=problem) if item.entry and item.entry.text is None else item
+        for item in list_manifest(manifest)
+    ]
+    if all(item.problem for item in items):
+        raise OptionError(f"No line can be scored. {items[0].place}: {items[0].problem}")
+    return items

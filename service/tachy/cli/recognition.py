@@ -1,0 +1,88 @@
+"""What `transcribe` and `eval` share: their options, and the way from those to results."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tachy.cli.options import log, setting
+from tachy_engines.errors import OptionError
+from tachy_engines.options import EngineOptions
+
+if TYPE_CHECKING:
+    from tachy.batch.runner import Transcriber
+    from tachy.batch.transcribers import Task
+    from tachy.recognizer import Recognizer
+
+    Opener = Callable[[int], AbstractContextManager[tuple[Transcriber, str]]]
+
+LIVE_FILES_AT_ONCE = 64
+
+
+class ChannelMode(StrEnum):
+    mix = "mix"
+    separate = "separate"
+
+
+Boost = Annotated[
+    list[str] | None, typer.Option("--boost", metavar="PHRASE", help="A name or term to favour. Repeatable.")
+]
+BoostFile = Annotated[list[Path] | None, setting("boost-file", "A file of such phrases, one a line.")]
+Language = Annotated[str | None, setting("language", "A code such as de or en-US, for models that take one.")]
+Channels = Annotated[ChannelMode, setting("channels", "Mix the channels, or transcribe each on its own.")]
+MaxAudioSeconds = Annotated[
+    float | None, setting("max-audio-seconds", "Refuse a longer recording.", panel="Limits")
+]
+MaxFileMb = Annotated[float | None, setting("max-file-mb", "Refuse a larger file.", panel="Limits")]
+
+
+def make_task(
+    boost: Sequence[str] | None,
+    boost_files: Sequence[Path] | None,
+    language: str | None,
+    channels: ChannelMode,
+    max_audio_seconds: float | None,
+    max_file_mb: float | None,
+) -> "Task":
+    from tachy.audio import AudioLimits
+    from tachy.batch.phrases import read_phrases
+    from tachy.batch.transcribers import Task
+    from tachy.boosting import checked_phrases
+
+    for name, value in (("--max-audio-seconds", max_audio_seconds), ("--max-file-mb", max_file_mb)):
+        if value is not None and not 0 < value < float("inf"):
+            raise OptionError(f"{name} is {value:g}. Use a positive number, or leave it out.")
+    phrases = list(boost or ())
+    for path in boost_files or ():
+        if not (listed := read_phrases(path)):
+            log.warning("%s holds no phrases.", path)
+        phrases += listed
+    limits = AudioLimits(max_audio_seconds, max(1, round(max_file_mb * 1e6)) if max_file_mb else None)
+    return Task(checked_phrases(phrases), language or None, channels.value, limits)
+
+
+def open_recognizer(model: str, device: str, engine: EngineOptions, streams: int) -> "Recognizer":
+    from tachy.recognizer import load
+
+    recognizer = load(model, device, **asdict(engine) | {"max_streams": min(streams, LIVE_FILES_AT_ONCE)})
+    log.info("Using %s on %s.", recognizer.checkpoint.name, ", ".join(recognizer.scheduler.devices))
+    return recognizer
+
+
+@contextmanager
+def open_transcriber(
+    model: str, device: str, engine: EngineOptions, task: "Task", live: bool, inputs: int
+) -> Iterator[tuple["Transcriber", str]]:
+    """A source of results for the batch runner, and the devices that it runs on."""
+    from tachy.batch.transcribers import live_streams, whole_files
+
+    with open_recognizer(model, device, engine, streams=inputs if live else 1) as recognizer:
+        yield (
+            partial(live_streams if live else whole_files, recognizer, task),
+            ", ".join(recognizer.scheduler.devices),
+        )

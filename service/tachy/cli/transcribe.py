@@ -1,0 +1,172 @@
+"""`tachy transcribe`."""
+
+import hashlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from tachy.cli import options, recognition
+from tachy.cli.options import log, setting
+from tachy_engines.checkpoints import DEFAULT_MODEL
+from tachy_engines.errors import OptionError
+from tachy_engines.options import EngineOptions, Precision
+
+if TYPE_CHECKING:
+    from tachy.audio import LiveDecoder
+    from tachy.audio.conform import Samples
+    from tachy.batch.inputs import Item
+    from tachy.batch.output import Output
+    from tachy.batch.transcribers import Task
+    from tachy.recognizer import Recognizer
+
+
+class OutputFormat(StrEnum):
+    text = "text"
+    jsonl = "jsonl"
+    srt = "srt"
+    vtt = "vtt"
+
+
+def _live(flag: str, help: str) -> Any:
+    return typer.Option(flag, help=help, rich_help_panel="Live")
+
+
+def transcribe(
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH...", help="Audio or video files, folders, NeMo manifests, or - for a pipe."
+        ),
+    ],
+    format: Annotated[
+        OutputFormat | None, setting("format", "By default what --output's name implies, or text.")
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="PATH", help="A file or a folder. Run again to resume."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the output, not resume it.")
+    ] = False,
+    boost: recognition.Boost = None,
+    boost_file: recognition.BoostFile = None,
+    language: recognition.Language = None,
+    channels: recognition.Channels = recognition.ChannelMode.mix,
+    live: Annotated[bool, _live("--live", "Use a live stream, and print words as they are heard.")] = False,
+    encoding: Annotated[
+        str | None, _live("--encoding", "For raw samples on a pipe: s16, s24, s32, u8, f32, mulaw or alaw.")
+    ] = None,
+    sample_rate: Annotated[int | None, _live("--sample-rate", "Of raw samples. By default 16000.")] = None,
+    max_audio_seconds: recognition.MaxAudioSeconds = None,
+    max_file_mb: recognition.MaxFileMb = None,
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = options.DEFAULT_DEVICE,
+    precision: options.Precision = None,
+    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
+    batch_seconds: options.BatchSeconds = None,
+    memory_gb: options.MemoryGb = None,
+    threads: options.Threads = None,
+    chunk_ms: options.ChunkMs = None,
+) -> None:
+    """Transcribe recordings of any format and length."""
+    from tachy.batch.follow import file_blocks, piped_blocks
+    from tachy.batch.inputs import STDIN, list_inputs
+    from tachy.batch.output import format_of, open_output
+
+    engine = EngineOptions(
+        cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
+    )
+    task = recognition.make_task(boost, boost_file, language, channels, max_audio_seconds, max_file_mb)
+    chosen = format.value if format else format_of(output)
+    as_spoken = live and output in (None, "-") and chosen in ("text", "jsonl")
+    piped = as_spoken and paths == [STDIN] and not sys.stdin.isatty()
+    if live and task.channels == "separate":
+        raise OptionError("A live stream has one channel. Leave out --live or --channels separate.")
+    if overwrite and not output:
+        raise OptionError("--overwrite has nothing to replace. Give --output too.")
+    if (encoding and not piped) or (sample_rate is not None and not encoding):
+        raise OptionError(
+            "Raw samples need --encoding and `--live -`, and give text or jsonl on standard output."
+        )
+
+    one_stream = partial(recognition.open_recognizer, model, device, engine, 1)
+    items = [] if piped else list_inputs(paths)
+    if piped:
+        blocks = piped_blocks(_decoder(encoding, sample_rate), task.limits, STDIN)
+        succeeded = _follow(one_stream, task, blocks, STDIN, chosen == "jsonl")
+    elif as_spoken and chosen == "text" and len(items) == 1 and (source := items[0].source) is not None:
+        name = items[0].described
+        succeeded = _follow(one_stream, task, file_blocks(source, task.limits, name), name, False)
+    else:
+        with closing(open_output(output, items, chosen, _settings(model, task, live), overwrite)) as results:
+            succeeded = _run(
+                items, results, partial(recognition.open_transcriber, model, device, engine, task, live)
+            )
+    if not succeeded:
+        raise typer.Exit(options.SOME_INPUT_FAILED)
+
+
+def _run(items: Sequence["Item"], output: "Output", open_transcriber: "recognition.Opener") -> bool:
+    from tachy.batch.progress import clock, speed
+    from tachy.batch.runner import no_results, run_batch
+
+    pending = output.pending
+    if done := len(items) - len(pending):
+        log.info("Resuming: %s of %s are done already.", f"{done:,}", f"{len(items):,}")
+    if any(not item.problem for item in pending):
+        with open_transcriber(len(pending)) as (transcriber, _):
+            summary = run_batch(pending, transcriber, output.write)
+    else:
+        summary = run_batch(pending, no_results, output.write)
+    output.finish()
+    if len(pending) > 1:
+        log.info(
+            "%s done, %s failed: %s of audio in %.1f s, %s.",
+            f"{summary.done:,}",
+            f"{summary.failed:,}",
+            clock(summary.audio_seconds),
+            summary.wall_seconds,
+            speed(summary.audio_seconds, summary.wall_seconds),
+        )
+    return not summary.failed
+
+
+def _follow(
+    open_recognizer: Callable[[], "Recognizer"],
+    task: "Task",
+    blocks: "Iterator[Samples]",
+    name: str,
+    as_json: bool,
+) -> bool:
+    from tachy.batch.follow import follow
+    from tachy.batch.transcribers import check_task
+
+    with open_recognizer() as recognizer:
+        check_task(recognizer, task)
+        with recognizer.stream(boost=task.boost, language=task.language, interim=not as_json) as stream:
+            return follow(stream, blocks, name, as_json)
+
+
+def _decoder(encoding: str | None, sample_rate: int | None) -> "LiveDecoder":
+    from tachy.audio import SAMPLE_RATE, ContainerDecoder, PcmDecoder
+
+    if encoding is None:
+        return ContainerDecoder()
+    return PcmDecoder(encoding, SAMPLE_RATE if sample_rate is None else sample_rate)
+
+
+def _settings(model: str, task: "Task", live: bool) -> dict[str, str]:
+    """What a resumed run must keep. The device may change, as when a machine is taken away."""
+    return {
+        "--model": str(Path(model).resolve()) if model != "starter" and Path(model).exists() else model,
+        "--language": task.language or "",
+        "--channels": task.channels,
+        "--boost": hashlib.sha256("\n".join(task.boost).encode(errors="replace")).hexdigest()[:16],
+        "--live": str(live),
+    }
