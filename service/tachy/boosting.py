@@ -4,6 +4,7 @@ The phrases form a trie of characters. From each node there is an arc for every 
 that spells some of what follows, in any case, so every way of splitting a phrase into tokens is favoured.
 """
 
+import math
 import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -25,12 +26,26 @@ CACHED_LISTS = 32
 
 @dataclass(frozen=True)
 class Bonuses:
-    """In logits."""
+    """A token's bonus follows the odds that the letters so far start a phrase rather than another word.
 
-    full: float = 4.0
-    free_letters: float = 1.0
-    full_letters: float = 4.0
+    It counts letters, not tokens, so it means the same for characters and for pieces. A short list earns
+    its bonus within a letter or two; in a long one, where most starts match something, it comes later.
+    """
+
+    listed_share: float = 0.02
+    """Of the words spoken, before any letter is known."""
+    odds_per_letter: float = 8.0
+    scale: float = 1.0
+    most: float = 5.0
+    """In logits."""
     over_blank: float = 0.5
+    """The share of the bonus that counts against blank: emitting early is easier to get wrong."""
+
+    def of(self, letters: int, share_of_phrases: float) -> float:
+        if not letters:
+            return 0.0
+        odds = self.listed_share * share_of_phrases * self.odds_per_letter ** min(letters, 20)
+        return min(self.scale * math.log1p(odds), self.most)
 
 
 class Boost(NamedTuple):
@@ -99,21 +114,17 @@ class Booster:
     def _graph(self, nodes: list[_Node]) -> PhraseGraph:
         rows: list[tuple[int, int, int]] = []
         arcs: list[tuple[int, int, float, float]] = []
+        bonuses = [self._bonuses.of(node.letters, node.phrases / nodes[0].phrases) for node in nodes]
         for node in nodes:
             first_arc = len(arcs)
             for text, target in self._continuations(node):
-                bonus = self._bonus(node, target)
+                bonus = bonuses[target.index]
                 over_blank = bonus * self._bonuses.over_blank
                 arcs += [(token, target.index, bonus, over_blank) for token in self._tokens[text]]
             rows.append((first_arc, len(arcs), node.fallback.index if node.fallback else -1))
             if len(arcs) * ARC.itemsize + len(nodes) * NODE.itemsize > MAX_GRAPH_BYTES:
                 raise OptionError("The list to boost is too large for this model's vocabulary. Shorten it.")
         return PhraseGraph(np.array(rows, NODE), np.array(arcs, ARC))
-
-    def _bonus(self, node: _Node, target: _Node) -> float:
-        bonuses = self._bonuses
-        share = (target.letters - bonuses.free_letters) / (bonuses.full_letters - bonuses.free_letters)
-        return bonuses.full * min(max(share, 0), 1)
 
     def _continuations(self, node: _Node) -> Iterator[tuple[str, _Node]]:
         """Each piece that follows the trie from `node`, and where it leads."""
@@ -163,7 +174,7 @@ class Booster:
 
 def _trie(spellings: list[str]) -> list[_Node]:
     """With Aho and Corasick's fallbacks, so that a phrase may start inside another."""
-    root = _Node(0, 0)
+    root = _Node(0, 0, phrases=len(spellings))
     nodes = [root]
     for spelling in spellings:
         node = root

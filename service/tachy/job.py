@@ -18,9 +18,6 @@ from tachy_engines.config import SAMPLE_RATE
 
 Span = tuple[float, float]
 
-MAX_PENDING_PIECES = 96
-"""About 20 minutes of audio: enough for large batches, and far less memory than a GPU's appetite."""
-
 
 class _Track:
     """One channel: its audio not yet cut, and its words so far."""
@@ -166,7 +163,7 @@ class Job(Future[Transcript]):
             if not self._parked:
                 return
             sated = (
-                len(self._pending) >= MAX_PENDING_PIECES
+                len(self._pending) >= self._pipeline.max_pending_pieces
                 or scheduler.queued_samples >= scheduler.appetite_samples
             )
             if sated and self._pending and not self.done():

@@ -21,6 +21,9 @@ from tachy_engines.errors import OptionError, TachyError
 
 Channels = Literal["mix", "separate"]
 
+MAX_PENDING_PIECES = 96
+"""Of one recording. About 20 minutes: enough for large batches, and far less than a GPU's appetite."""
+
 
 class RecognizerClosed(TachyError):
     def __init__(self) -> None:
@@ -61,6 +64,8 @@ class Pipeline:
         """They decode and cut audio."""
         self.finisher = Workers(1, "tachy-finisher")
         """It turns tokens into results, so that neither the device nor a slow file holds them up."""
+        half_appetite = scheduler.appetite_samples // scheduler.max_clip_samples // 2
+        self.max_pending_pieces = max(min(half_appetite, MAX_PENDING_PIECES), 6 * len(scheduler.devices))
         self.at_work: dict[Failable, None] = {}
         self.closed = False
         self._prompts = encoder.prompts if isinstance(encoder, ConformerConfig) else {}

@@ -9,7 +9,7 @@ from tachy_engines.config import SAMPLE_RATE
 
 MIN_SAMPLES = SAMPLE_RATE * 6 // 100
 """Too short for any word."""
-FLAT_RUN = SAMPLE_RATE // 4
+FLAT_RUN = SAMPLE_RATE * 35 // 100
 """Digital silence this long at an end of a clip skews the statistics that the model normalises by."""
 FAINT_POWER = 10 ** (-45 / 10)
 STEADY_RATIO = 10 ** (6 / 10)

@@ -52,7 +52,7 @@ class Speller:
 
     def __init__(self, alphabet: Alphabet, offset: int = 0, channel: int | None = None) -> None:
         self._alphabet = alphabet
-        self._offset = offset - offset % (SAMPLE_RATE // 1000)
+        self._offset = offset + -offset % (SAMPLE_RATE // 1000)  # Times are whole milliseconds.
         self._channel = channel
         self._bytes: codecs.IncrementalDecoder | None = None
         self._start = self._end = self._spaces = 0

@@ -99,6 +99,14 @@ def test_any_timing_of_tokens_adds_up_to_the_files_text(endpointing):
         assert all(r.start <= w.start <= w.end <= r.end for r in results for w in r.words), script
 
 
+def test_no_time_lies_past_the_end_of_the_stream():
+    samples = noise(1)[: 11 * 1280 + 1200]
+    with scripted(ScriptedBackend([(11, "▁good"), (11, "▁night"), (12, "▁good")])) as recognizer:
+        streamed = join_results(run(recognizer, samples))
+        assert streamed == recognizer.transcribe(samples)
+    assert len(streamed.words) == 3 and streamed.words[0].end == len(samples) / RATE
+
+
 def test_a_word_that_never_ends_does_not_grow_for_ever():
     with scripted(ScriptedBackend([(frame, "ly") for frame in range(500)])) as recognizer:
         results = run(recognizer, noise(40))

@@ -24,7 +24,7 @@ class CachedListener:
         self._frame_samples = pipeline.alphabet.frame_samples
         self._offset = self._end = offset
         self._open: list[Word] = []
-        self._open_is_final = False
+        self._open_is_final = self._finishing = False
         self._rest_start: float | None = None
         self._slot = pipeline.scheduler.open_slot(phrases, prompt, self._on_tokens)
 
@@ -37,6 +37,7 @@ class CachedListener:
         self._slot.feed(samples)
 
     def finish(self) -> None:
+        self._finishing = True
         self._slot.finish()
 
     def release(self) -> None:
@@ -57,10 +58,14 @@ class CachedListener:
         elif until < self._utterances.due and not finished:
             self._sink._advanced(until)
             return
+        if self._finishing:  # The last frames reach past the audio.
+            until = self._end / SAMPLE_RATE if finished else min(until, self._end / SAMPLE_RATE)
+            ending_by(until, settled)
+            ending_by(until, self._open)
         if finished and self._slot.failure:
             self._sink.fail(self._slot.failure)
         elif finished:
-            self._sink._flushed(ending_by(self._end / SAMPLE_RATE, settled + self._open))
+            self._sink._flushed(settled + self._open)
         elif self._sink._heard(settled, self._open, until):
             self._speller.forget_open_word()
             self._open, self._open_is_final, self._rest_start = [], True, None

@@ -17,7 +17,7 @@ from tachy_engines.backend import Clip, Samples
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.phrase_graph import PhraseGraph
 
-WINDOW_SECONDS = 6.0
+WINDOW_SECONDS = 5.0
 HOP_SECONDS = 1.0
 LOOKAHEAD_SECONDS = 0.8
 """A word is settled by the first window that goes on this far past it: at most a hop later than that."""
