@@ -1,0 +1,93 @@
+"""Words as Deepgram's answers."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from tachy.transcript import Segment, Word, join_words
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+
+PARAGRAPH_PAUSE_SECONDS = 1.5
+PARAGRAPH_SENTENCES = 5
+_OUTER_MARKS = re.compile(r"^[\W_]+|[^\w%#+\u0300-\u036f\u0900-\u0963\u0e31-\u0e4e]+$")
+
+
+def model_identity(checkpoint: Checkpoint) -> tuple[str, dict[str, str]]:
+    """A UUID that follows the weights, and the model's description."""
+    info = {
+        "name": checkpoint.name,
+        "version": checkpoint.fingerprint[:12],
+        "arch": "tdt" if checkpoint.config.head.durations else "rnnt",
+    }
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, checkpoint.fingerprint)), info
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def warning_list(warnings: Sequence[str]) -> list[dict[str, str]]:
+    """A warning about an option names it in backquotes."""
+    return [
+        {"parameter": text.split("`")[1], "type": "unsupported_option", "message": text}
+        if " had no effect" in text and "`" in text
+        else {"parameter": "", "type": "notice", "message": text}
+        for text in warnings
+    ]
+
+
+def alternative(words: Sequence[Word], punctuate: bool) -> dict[str, Any]:
+    """`word` is in lower case with no punctuation, and so is the transcript unless `punctuate`."""
+    entries: list[dict[str, Any]] = []
+    total = 0.0
+    for written, start, end, confidence, _ in words:
+        plain = written.lower() if written.isalnum() else _OUTER_MARKS.sub("", written).lower()
+        entry = {"word": plain, "start": start, "end": end, "confidence": confidence}
+        if punctuate:
+            entry["punctuated_word"] = written
+        elif not plain:
+            continue
+        entries.append(entry)
+        total += confidence
+    if punctuate:
+        text = join_words(words)
+    elif not (text := " ".join([entry["word"] for entry in entries])).isascii():
+        text = join_words([Word(entry["word"], 0, 0, 0) for entry in entries])
+    return {"transcript": text, "confidence": round(total / (len(entries) or 1), 4), "words": entries}
+
+
+def utterances(words: Sequence[Word], pause: float, punctuate: bool) -> Iterator[dict[str, Any]]:
+    """The stretches of one channel between pauses."""
+    first = 0
+    for index, word in enumerate(words, start=1):
+        if index == len(words) or round(words[index].start - word.end, 3) >= pause:
+            span = {"start": words[first].start, "end": word.end, "channel": word.channel or 0}
+            yield {"id": str(uuid.uuid4())} | span | alternative(words[first:index], punctuate)
+            first = index
+
+
+def paragraphs(sentences: Sequence[Segment]) -> dict[str, Any]:
+    groups: list[list[Segment]] = []
+    for sentence in sentences:
+        if (
+            not groups
+            or len(groups[-1]) == PARAGRAPH_SENTENCES
+            or sentence.start - groups[-1][-1].end >= PARAGRAPH_PAUSE_SECONDS
+        ):
+            groups.append([])
+        groups[-1].append(sentence)
+    words = [[word for sentence in group for word in sentence.words] for group in groups]
+    return {
+        "transcript": "\n\n".join(map(join_words, words)),
+        "paragraphs": [
+            {
+                "sentences": [{"text": one.text, "start": one.start, "end": one.end} for one in group],
+                "num_words": len(group_words),
+                "start": group[0].start,
+                "end": group[-1].end,
+            }
+            for group, group_words in zip(groups, words, strict=True)
+        ],
+    }

@@ -1,0 +1,112 @@
+"""The query of `/v1/listen`, which files and sockets share."""
+
+import re
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs
+
+from starlette.requests import HTTPConnection
+
+from tachy.api.fields import Fields
+from tachy.api.refusals import invalid, unsupported
+
+RAW_ENCODINGS = {"linear16": "s16", "linear32": "f32", "mulaw": "mulaw", "alaw": "alaw"}
+SAMPLE_BYTES = {"s16": 2, "f32": 4, "mulaw": 1, "alaw": 1}
+SELF_DESCRIBING_ENCODINGS = ("flac", "ogg-opus", "opus", "amr-nb", "amr-wb", "speex")
+"""These are read only with their container's header."""
+
+REFUSED = {
+    "callback": "the server contacts no other host",
+    "diarize_model": "the model does not tell speakers apart",
+    "redact": "the server does not find personal data",
+    "replace": "the server does not rewrite words",
+    "search": "the server does not search audio",
+    **dict.fromkeys(
+        ("summarize", "sentiment", "topics", "custom_topic", "intents", "custom_intent"),
+        "the server only transcribes",
+    ),
+}
+# Voice frameworks send these without their users' asking, so they draw a warning and no refusal.
+WITHOUT_EFFECT = {
+    "diarize": "the model does not tell speakers apart",
+    "detect_entities": "the server only transcribes",
+    **dict.fromkeys(
+        ("dictation", "filler_words", "measurements", "numerals", "profanity_filter"),
+        "words are given as the model writes them",
+    ),
+}
+_WEIGHTED = re.compile(r"(.*):\s*([-+]?[0-9.]+)", re.DOTALL)
+
+
+class RawFormat(NamedTuple):
+    encoding: str
+    rate: int
+    channels: int
+
+
+class Query(NamedTuple):
+    fields: Fields
+    raw: RawFormat | None
+    phrases: list[str]
+    language: str | None
+    punctuate: bool
+    multichannel: bool
+    echo: dict[str, Any]
+    """The client's own labels, which go back to it in the metadata."""
+
+
+def read_query(connection: HTTPConnection, warnings: list[str]) -> Query:
+    fields = Fields(parse_qs(connection.scope["query_string"].decode(errors="replace")))
+    for name in fields.names():
+        if name in REFUSED and fields.is_on(name):
+            raise unsupported(name, REFUSED[name])
+        if name in WITHOUT_EFFECT and fields.is_on(name):
+            warnings.append(f"`{name}` had no effect: {WITHOUT_EFFECT[name]}.")
+    if (fields.integer("alternatives", 1, 1000) or 1) > 1:
+        raise unsupported("alternatives", "the server gives one transcript")
+    if "language_hint" in fields:
+        warnings.append(
+            "`language_hint` had no effect: give one `language`, or none to leave it to the model."
+        )
+    return Query(
+        fields,
+        _raw_format(fields),
+        phrases=fields.all("keyterm") + _keywords(fields, warnings),
+        language=None if fields.is_on("detect_language") else fields.text("language"),
+        punctuate=fields.flag("punctuate") | fields.flag("smart_format"),
+        multichannel=fields.flag("multichannel"),
+        echo=_echo(fields),
+    )
+
+
+def require_rate(raw: RawFormat) -> None:
+    if not raw.rate:
+        raise invalid("sample_rate", "Raw audio does not say its rate. Give `sample_rate` beside `encoding`.")
+
+
+def _echo(fields: Fields) -> dict[str, Any]:
+    extra = dict(pair.partition(":")[::2] for pair in fields.all("extra"))
+    return {name: value for name, value in (("tags", fields.all("tag")), ("extra", extra)) if value}
+
+
+def _raw_format(fields: Fields) -> RawFormat | None:
+    encoding = fields.choice("encoding", (*RAW_ENCODINGS, *SELF_DESCRIBING_ENCODINGS))
+    rate = fields.integer("sample_rate", 1000, 384_000)
+    channels = fields.integer("channels", 1, 32) or 1
+    if encoding not in RAW_ENCODINGS:
+        return None
+    return RawFormat(RAW_ENCODINGS[encoding], rate or 0, channels)
+
+
+def _keywords(fields: Fields, warnings: list[str]) -> list[str]:
+    phrases, weighted = [], False
+    for keyword in fields.all("keywords"):
+        if match := _WEIGHTED.fullmatch(keyword):
+            if match[2].startswith("-"):
+                raise invalid(
+                    "keywords", "A keyword cannot be suppressed. Leave out those with a negative weight."
+                )
+            keyword, weighted = match[1], True
+        phrases.append(keyword)
+    if weighted:
+        warnings.append("The weights of `keywords` had no effect: every phrase gets the same boost.")
+    return phrases

@@ -1,0 +1,64 @@
+"""Prometheus figures. Each app has its own registry, so that several can share a process."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from tachy.scheduler import BatchReport
+
+SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(name, meaning, registry=registry)
+
+        self.ready = gauge("tachy_ready", "1 while the server takes work")
+        self.open_requests = gauge("tachy_open_requests", "Uploads accepted and not yet answered")
+        self.open_streams = gauge("tachy_open_streams", "Live streams that are open")
+        self.queued_seconds = gauge("tachy_queued_audio_seconds", "Audio that waits for the device")
+        self.gpu_memory = gauge("tachy_gpu_memory_bytes", "GPU memory in use; 0 on a CPU")
+        self._requests = Counter(
+            "tachy_requests", "Requests answered and sockets closed", ["route", "status"], registry=registry
+        )
+        audio = Counter("tachy_audio_seconds", "Audio transcribed", ["mode"], registry=registry)
+        self._file_audio, self.live_audio = audio.labels("file"), audio.labels("live")
+        self._latency = Histogram(
+            "tachy_request_latency_seconds",
+            "From a request's headers to the end of its answer, for status 200",
+            ["route"],
+            buckets=SECONDS,
+            registry=registry,
+        )
+        self._queue_wait = Histogram(
+            "tachy_queue_wait_seconds",
+            "How long a row waited for its batch",
+            buckets=SECONDS,
+            registry=registry,
+        )
+        self._batch_fill = Histogram(
+            "tachy_batch_fill_ratio",
+            "A batch's audio as a share of what it could hold",
+            buckets=(0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1),
+            registry=registry,
+        )
+        self._batch_rows = Histogram(
+            "tachy_batch_rows",
+            "Rows in a batch",
+            buckets=[2**power for power in range(12)],
+            registry=registry,
+        )
+
+    def count_request(self, route: str, status: int, seconds: float, audio_seconds: float) -> None:
+        self._requests.labels(route, status).inc()
+        if status == 200:
+            self._latency.labels(route).observe(seconds)
+            self._file_audio.inc(audio_seconds)
+
+    def count_batch(self, report: BatchReport) -> None:
+        self._batch_rows.observe(report.rows)
+        self._batch_fill.observe(report.samples / report.capacity_samples)
+        for wait in report.waits:
+            self._queue_wait.observe(wait)

@@ -1,0 +1,1 @@
+"""OpenAI's transcription API, for files and for live audio."""

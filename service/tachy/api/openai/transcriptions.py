@@ -1,0 +1,168 @@
+"""`POST /v1/audio/transcriptions` and `GET /v1/models`."""
+
+import asyncio
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import Send
+
+from tachy.api.fields import Fields
+from tachy.api.file_jobs import FileJob, rendered
+from tachy.api.gate import Exchange, exchange_of
+from tachy.api.openai import bodies
+from tachy.api.openai.hints import one_language, prompt_phrases
+from tachy.api.refusals import ClientLeft, Json, Refusal, as_refusal, invalid, unsupported
+from tachy.api.service import Service
+from tachy.api.uploads import Upload, read_form
+from tachy.subtitles import to_srt, to_vtt
+from tachy.transcript import Transcript
+
+FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
+NO_SPEAKERS = "the model does not tell speakers apart"
+_EVENT_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class Options(NamedTuple):
+    format: str
+    stream: bool
+    granularities: list[str]
+    logprobs: bool
+    phrases: list[str]
+    language: str | None
+
+
+async def list_models(service: Service, request: Request, send: Send) -> None:
+    await Json({"object": "list", "data": [_model(service)]})(request.scope, request.receive, send)
+
+
+async def show_model(service: Service, request: Request, send: Send) -> None:
+    """Any name stands for the one model, here as in a transcription."""
+    await Json(_model(service))(request.scope, request.receive, send)
+
+
+def _model(service: Service) -> dict[str, Any]:
+    return {"id": service.model_name, "object": "model", "created": service.started_at, "owned_by": "tachy"}
+
+
+async def transcribe(service: Service, request: Request, send: Send) -> None:
+    exchange = exchange_of(request)
+    with service.request_slot(), closing(Upload(service.settings.max_upload_bytes)) as upload:
+        options = _options(Fields(await read_form(request, service.settings, upload)), exchange.warnings)
+        audio = await upload.source()
+        with FileJob(
+            service, request, audio, options.phrases, options.language, partial=options.stream
+        ) as job:
+            if options.stream:
+                await _send_events(job, options, exchange, send, service.settings.idle_seconds)
+                return
+            transcript = await job.transcript()
+        response = await rendered(transcript, lambda: _response(transcript, options, exchange.warnings))
+        await response(request.scope, request.receive, send)
+
+
+def _options(form: Fields, warnings: list[str]) -> Options:
+    if form.text("response_format") == "diarized_json":
+        raise invalid("response_format", f"diarized_json is not supported: {NO_SPEAKERS}. Use verbose_json.")
+    for name in ("known_speaker_names", "known_speaker_references"):
+        if name in form:
+            raise unsupported(name, NO_SPEAKERS)
+    options = Options(
+        format=form.choice("response_format", FORMATS) or "json",
+        stream=form.flag("stream"),
+        granularities=form.choices("timestamp_granularities", ("segment", "word")),
+        logprobs=bool(form.choices("include", ("logprobs",))),
+        phrases=form.all("keywords") + prompt_phrases(form.text("prompt") or "", warnings),
+        language=one_language(form.all("language") + form.all("languages"), warnings),
+    )
+    if options.stream and options.format not in ("json", "text"):
+        raise invalid("stream", f"`stream` gives text events, not {options.format}. Leave one of them out.")
+    if options.logprobs and options.format not in ("json", "verbose_json") and not options.stream:
+        raise invalid("include", "`include[]=logprobs` needs `response_format` json or verbose_json.")
+    if options.granularities and options.format != "verbose_json" and not options.stream:
+        warnings.append("`timestamp_granularities` had no effect: it needs `response_format` verbose_json.")
+    if form.number("temperature", 0, 1):
+        warnings.append("`temperature` had no effect: the likeliest token is always taken.")
+    if any(
+        name.startswith("chunking_strategy[") and name != "chunking_strategy[type]" for name in form.names()
+    ):
+        warnings.append("The settings of `chunking_strategy` had no effect: long audio is cut at its pauses.")
+    return options
+
+
+def _response(transcript: Transcript, options: Options, warnings: list[str]) -> Response:
+    match options.format:
+        case "text":
+            return PlainTextResponse(transcript.text)
+        case "srt":
+            return PlainTextResponse(to_srt(transcript))
+        case "vtt":
+            return Response(to_vtt(transcript), media_type="text/vtt")
+        case "verbose_json":
+            body = bodies.verbose(transcript, options.granularities, options.language)
+        case _:
+            body = {"text": transcript.text}
+    return Json(body | _extras(transcript, options, warnings))
+
+
+def _extras(transcript: Transcript, options: Options, warnings: list[str]) -> dict[str, Any]:
+    extras: dict[str, Any] = {}
+    if transcript.language:
+        extras["languages"] = [{"code": transcript.language.partition("-")[0]}]
+    if options.logprobs:
+        extras["logprobs"] = bodies.logprobs(transcript.words)
+    if warnings:
+        extras["warnings"] = warnings
+    return extras
+
+
+async def _send_events(
+    job: FileJob, options: Options, exchange: Exchange, send: Send, patience: float
+) -> None:
+    """The status waits for the first event, so that bad audio is still a 400."""
+
+    async def send_event(data: bytes, more: bool = True) -> None:
+        if not exchange.status:
+            await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
+        try:
+            async with asyncio.timeout(patience):
+                await send(
+                    {"type": "http.response.body", "body": b"data: " + data + b"\n\n", "more_body": more}
+                )
+        except (TimeoutError, OSError):
+            raise ClientLeft from None
+
+    try:
+        previous = None
+        while words := await job.next_words():
+            event: dict[str, Any] = {
+                "type": "transcript.text.delta",
+                "delta": bodies.delta_after(previous, words),
+            }
+            if options.logprobs:
+                event["logprobs"] = bodies.logprobs(words, previous)
+            if "word" in options.granularities:
+                event["words"] = bodies.timed_words(words)
+            previous = words[-1]
+            await send_event(to_json(event))
+        transcript = await job.transcript()
+        done = {"type": "transcript.text.done", "text": transcript.text}
+        await send_event(
+            await rendered(
+                transcript, lambda: to_json(done | _extras(transcript, options, exchange.warnings))
+            )
+        )
+        await send_event(b"[DONE]", more=False)
+    except ClientLeft:
+        raise
+    except Exception as error:
+        refusal: Refusal = as_refusal(error, exchange.request_id)
+        if exchange.status:
+            await send_event(to_json({"error": refusal.for_openai()}), more=False)
+        raise refusal from None

@@ -1,0 +1,150 @@
+"""The app under uvicorn, as a process that a supervisor can stop and restart."""
+
+import asyncio
+import gc
+import logging
+import math
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+
+import uvicorn
+
+from tachy.api.access import is_loopback
+from tachy.api.app import create_app
+from tachy.api.service import Service
+from tachy.api.settings import ServerSettings
+from tachy.recognizer import Recognizer
+from tachy_engines.errors import OptionError
+
+log = logging.getLogger("tachy")
+
+BACKLOG = 4096
+MAX_MESSAGE_BYTES = 21 * 2**20
+"""OpenAI takes 15 MiB of audio in a message, which base64 makes a third larger."""
+KEEP_ALIVE_SECONDS = 75
+"""Longer than clients and load balancers keep a connection, so that they never send on a closing one."""
+
+
+class Server(uvicorn.Server):
+    def __init__(self, settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> None:
+        app = create_app(settings, open_recognizer)
+        self.service: Service = app.state.service
+        self.listener = _listen(settings)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        self.url = f"http://{host}:{self.listener.getsockname()[1]}"
+        self.on_ready: Callable[[], None] = lambda: None
+        config = uvicorn.Config(
+            app,
+            lifespan="on",
+            backlog=BACKLOG,
+            log_config=None,
+            log_level="warning",  # Below that, uvicorn logs queries.
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=math.ceil(settings.idle_seconds),
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            # A pong waits behind the audio of a client that is being slowed. The idle limit finds dead ones.
+            ws_ping_timeout=None,
+        )
+        super().__init__(config)
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        with self.listener:
+            super().run([self.listener])
+
+    async def main_loop(self) -> None:
+        watching = asyncio.create_task(self._watch())
+        await super().main_loop()
+        watching.cancel()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn would close sockets at once, and lose their last words."""
+        service = self.service
+        log.info("Stopping after %d requests and %d streams", service.open_requests, len(service.sessions))
+        draining = asyncio.create_task(service.drain())
+        # After a failure, only an upload that is still arriving can be left.
+        patience = asyncio.create_task(self._some_time_after_failure())
+        while not (draining.done() or patience.done() or self.force_exit):
+            await asyncio.wait([draining], timeout=0.1)
+        draining.cancel()
+        patience.cancel()
+        await super().shutdown(sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's, does not raise the signal again at the end: a clean stop has status 0."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = True
+
+    async def _watch(self) -> None:
+        await self.service.settled.wait()
+        if self.service.status == "ready":
+            self.on_ready()
+        await self.service.failed.wait()
+        self.should_exit = True
+
+    async def _some_time_after_failure(self) -> None:
+        await self.service.failed.wait()
+        await asyncio.sleep(self.service.settings.drain_seconds)
+
+
+def serve(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> BaseException | None:
+    """Serve until a signal or a device failure, which is returned. A failure to open is raised."""
+    _raise_open_file_limit()
+    server = Server(settings, open_recognizer)
+    service = server.service
+
+    def on_ready() -> None:
+        _tune_interpreter()
+        devices = ", ".join(service.recognizer.scheduler.devices)
+        log.info("Ready at %s with %s on %s", server.url, service.model_name, devices)
+
+    server.on_ready = on_ready
+    if settings.api_key is None and not is_loopback(settings.host):
+        log.warning("Anyone who can reach %s can use it. Set --api-key to require a key.", server.url)
+    log.info("Listening at %s, and loading the model", server.url)
+    server.run()
+    if service.failure is not None and not service.has_opened:
+        raise service.failure
+    return service.failure
+
+
+def _listen(settings: ServerSettings) -> socket.socket:
+    """Bound before the model loads, so that a port in use is found at once."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server(
+            (settings.host, settings.port),
+            family=family,
+            backlog=BACKLOG,
+            dualstack_ipv6=settings.host == "::",
+        )
+    except (OSError, TypeError, ValueError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise OptionError(
+            f"Cannot listen on {settings.host} port {settings.port}: {cause}. Use another --host or --port."
+        ) from None
+
+
+def _raise_open_file_limit() -> None:
+    """The usual soft limit is 1,024, and each connection takes one."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _tune_interpreter() -> None:
+    # A collection stops every thread, so it should not walk what the model and the imports left behind.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+    # The device's thread waits this long for the GIL while the event loop is busy. The default is 5 ms.
+    sys.setswitchinterval(0.001)

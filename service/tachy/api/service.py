@@ -1,0 +1,148 @@
+"""The recognizer's life in a server, and how much work it is given."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+from tachy.api.metrics import Metrics
+from tachy.api.refusals import Refusal
+from tachy.api.settings import ServerSettings
+from tachy.audio import SAMPLE_RATE, AudioLimits
+from tachy.recognizer import Recognizer
+
+Status = Literal["starting", "ready", "draining", "failed"]
+
+QUEUED_APPETITES = 8
+LEAST_QUEUED_SECONDS = 1200
+"""The default limit on queued audio is so many times what keeps the device full, and at least this."""
+
+_NOT_READY = {
+    "starting": "The server is still loading its model. Try again when /health answers 200.",
+    "draining": "The server is shutting down. Try again.",
+    "failed": "The server's device has failed. Try again after it restarts.",
+}
+
+
+def close_what_opened(opening: Future[Any]) -> None:
+    """For something that a thread is still opening when it is no longer wanted."""
+    if opening.exception() is None:
+        opening.result().close()
+
+
+class Service:
+    """Everything but `open_recognizer` runs on the event loop."""
+
+    recognizer: Recognizer
+    """There from the first time that the status is `ready`."""
+
+    def __init__(self, settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> None:
+        self.settings = settings
+        self.limits = AudioLimits(max_seconds=settings.max_audio_seconds)
+        self.metrics = Metrics()
+        self.status: Status = "starting"
+        self.failure: BaseException | None = None
+        self.settled = asyncio.Event()
+        """Set once the model is ready, or has failed to open."""
+        self.failed = asyncio.Event()
+        self.started_at = int(time.time())
+        self.open_requests = 0
+        self.sessions: set[Callable[[], None]] = set()
+        """For each open socket, a call that makes it send its last words and close."""
+        self._open_recognizer = open_recognizer
+        self._opening: Future[Recognizer] = Future()
+        self._max_queued_samples = 0.0
+        self.metrics.ready.set_function(lambda: self.status == "ready")
+        self.metrics.open_requests.set_function(lambda: self.open_requests)
+        self.metrics.open_streams.set_function(lambda: len(self.sessions))
+
+    @property
+    def has_opened(self) -> bool:
+        return hasattr(self, "recognizer")
+
+    @property
+    def model_name(self) -> str:
+        if not self.has_opened:
+            self.require_ready()
+        return self.recognizer.checkpoint.name
+
+    def start(self) -> None:
+        """Open the model on a thread that cannot hold up the exit, as a first start may take minutes."""
+        self._loop = asyncio.get_running_loop()
+        self._opening.add_done_callback(lambda _: self.call_soon(self._on_opened))
+        threading.Thread(target=self._open, name="tachy-open", daemon=True).start()
+
+    async def drain(self) -> None:
+        """Refuse new work, and return when accepted work is done. Streams get `drain_seconds` to end."""
+        if self.status != "failed":
+            self.status = "draining"
+        deadline = time.monotonic() + self.settings.drain_seconds
+        while self.open_requests or self.sessions:
+            if time.monotonic() >= deadline:
+                for wind_up in list(self.sessions):
+                    wind_up()
+            await asyncio.sleep(0.05)
+
+    async def close(self) -> None:
+        if self.status != "failed":
+            self.status = "draining"
+        if self.has_opened:
+            await asyncio.to_thread(self.recognizer.close)
+        else:
+            self._opening.add_done_callback(close_what_opened)
+
+    def call_soon(self, callback: Callable[..., object], *arguments: Any) -> None:
+        """From any thread."""
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(callback, *arguments)
+
+    def require_ready(self) -> None:
+        if self.status != "ready":
+            raise Refusal(503, self.status, _NOT_READY[self.status])
+
+    @contextmanager
+    def request_slot(self) -> Iterator[None]:
+        """Taken before the body is read. A request that has one is never refused for load."""
+        self.require_ready()
+        if self.open_requests >= self.settings.max_requests:
+            message = f"The server has its limit of {self.open_requests} requests under way (--max-requests)."
+            raise Refusal(429, "too_many_requests", f"{message} Try again shortly.")
+        if self.recognizer.scheduler.queued_samples >= self._max_queued_samples:
+            seconds = self._max_queued_samples / SAMPLE_RATE
+            message = f"The server has its limit of {seconds:g} s of audio queued (--max-queued-seconds)."
+            raise Refusal(429, "queue_full", f"{message} Try again shortly.")
+        self.open_requests += 1
+        try:
+            yield
+        finally:
+            self.open_requests -= 1
+
+    def _open(self) -> None:
+        try:
+            self._opening.set_result(self._open_recognizer())
+        except BaseException as error:
+            self._opening.set_exception(error)
+
+    def _on_opened(self) -> None:
+        if error := self._opening.exception():
+            self._on_failure(error)
+        elif self.status == "starting":
+            self._adopt(self._opening.result())
+        self.settled.set()
+
+    def _adopt(self, recognizer: Recognizer) -> None:
+        self.recognizer, scheduler, settings = recognizer, recognizer.scheduler, self.settings
+        sized = max(LEAST_QUEUED_SECONDS, QUEUED_APPETITES * scheduler.appetite_samples // SAMPLE_RATE)
+        self._max_queued_samples = (settings.max_queued_seconds or sized) * SAMPLE_RATE
+        self.metrics.queued_seconds.set_function(lambda: scheduler.queued_samples / SAMPLE_RATE)
+        self.metrics.gpu_memory.set_function(lambda: scheduler.memory_bytes)
+        scheduler.on_batch(lambda report: self.call_soon(self.metrics.count_batch, report))
+        scheduler.on_failure(lambda error: self.call_soon(self._on_failure, error))
+        self.status = "ready"
+
+    def _on_failure(self, error: BaseException) -> None:
+        self.status, self.failure = "failed", error
+        self.failed.set()

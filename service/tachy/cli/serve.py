@@ -1,0 +1,88 @@
+"""`tachy serve`."""
+
+from functools import partial
+from typing import Annotated, Any, cast
+
+import typer
+
+from tachy.cli import options
+from tachy.cli.options import log, setting
+from tachy_engines.checkpoints import DEFAULT_MODEL
+from tachy_engines.options import EngineOptions, Precision
+
+DEVICE_FAILED = 1
+
+
+def _limit(name: str, help: str, default: str) -> Any:
+    return setting(name, help, panel="Limits", show_default=default)
+
+
+def serve(
+    host: Annotated[
+        str | None, setting("host", "The address to listen on.", show_default="127.0.0.1")
+    ] = None,
+    port: Annotated[int | None, setting("port", "0 takes any free port.", show_default="8000")] = None,
+    api_key: Annotated[str | None, setting("api-key", "Require this key of every client.")] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        setting("allow-origin", "Let web pages from this origin in, or * for any. Repeatable."),
+    ] = None,
+    max_upload_mb: Annotated[float | None, _limit("max-upload-mb", "The largest upload.", "1024")] = None,
+    max_audio_seconds: Annotated[
+        float | None, _limit("max-audio-seconds", "The longest upload.", "21600")
+    ] = None,
+    max_queued_seconds: Annotated[
+        float | None,
+        _limit("max-queued-seconds", "Audio that may wait for the device.", "sized to the device"),
+    ] = None,
+    max_requests: Annotated[int | None, _limit("max-requests", "Uploads under way at once.", "1024")] = None,
+    max_streams: Annotated[
+        int, setting("max-streams", "Live streams on each replica.", panel="Limits")
+    ] = EngineOptions.max_streams,
+    idle_seconds: Annotated[
+        float | None, _limit("idle-seconds", "Drop a client this long silent.", "30")
+    ] = None,
+    drain_seconds: Annotated[
+        float | None, _limit("drain-seconds", "How long live streams may go on after SIGTERM.", "5")
+    ] = None,
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = options.DEFAULT_DEVICE,
+    precision: options.Precision = None,
+    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
+    batch_seconds: options.BatchSeconds = None,
+    memory_gb: options.MemoryGb = None,
+    threads: options.Threads = None,
+    chunk_ms: options.ChunkMs = None,
+) -> None:
+    """Serve OpenAI's and Deepgram's transcription APIs, and a web page."""
+    from tachy.api import server
+    from tachy.api.settings import read_settings
+    from tachy.recognizer import load
+
+    settings = read_settings(
+        host=host,
+        port=port,
+        api_key=api_key,
+        allow_origin=allow_origin or None,
+        max_upload_mb=max_upload_mb,
+        max_audio_seconds=max_audio_seconds,
+        max_queued_seconds=max_queued_seconds,
+        max_requests=max_requests,
+        idle_seconds=idle_seconds,
+        drain_seconds=drain_seconds,
+    )
+    open_recognizer = partial(
+        load,
+        model,
+        device,
+        precision=cast(Precision | None, precision),
+        max_clip_seconds=max_clip_seconds,
+        batch_seconds=batch_seconds,
+        memory_gb=memory_gb,
+        threads=threads,
+        chunk_ms=chunk_ms,
+        max_streams=max_streams,
+    )
+    if failure := server.serve(settings, open_recognizer):
+        log.error("Stopped, to be restarted: %s", failure)
+        raise typer.Exit(DEVICE_FAILED)
