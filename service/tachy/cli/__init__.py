@@ -35,6 +35,7 @@ def _tachy(
 register(app, "serve")
 register(app, "transcribe")
 register(app, "eval")
+register(app, "doctor")
 
 
 def main() -> None:
