@@ -3,15 +3,11 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tachy.audio import AudioError
-from tachy.audio.conform import in_range, repair, to_float
 from tachy.boosting import Boost
 from tachy.live.listener import Listener
+from tachy.live.messages import LiveAudio, Messages
 from tachy.live.utterances import LiveResult, Utterances
 from tachy.live.wakeup import Wakeup
 from tachy.pipeline import Pipeline, RecognizerClosed, Request
@@ -22,8 +18,6 @@ from tachy_engines.errors import TachyError
 
 MAX_BACKLOG = 4 * SAMPLE_RATE
 """`feed` waits while more than this is unheard, and takes a long message in slices of this length."""
-
-LiveAudio = NDArray[Any] | bytes | bytearray | memoryview
 
 
 class TooManyStreams(TachyError):
@@ -61,7 +55,7 @@ class Stream:
         self._waiting: deque[Samples | None] = deque()
         """What came while a turn was being flushed: audio, and None for each `finalize`."""
         self._fed = self._given = 0
-        self._half_sample = b""
+        self._messages = Messages(MAX_BACKLOG)
         self._flushing = self._finishing = self._ended = False
         self._error: BaseException | None = None
         pipeline.at_work[self] = None
@@ -73,18 +67,16 @@ class Stream:
 
         It waits while the model is some seconds behind.
         """
-        samples = self._as_samples(audio)
-        for start in range(0, len(samples), MAX_BACKLOG):
+        for samples in self._messages.slices(audio):
             if not self._has_room():
                 self._room.wait(self._has_room)
-            self._add(samples[start : start + MAX_BACKLOG])
+            self._add(samples)
 
     async def feed_async(self, audio: LiveAudio) -> None:
-        samples = self._as_samples(audio)
-        for start in range(0, len(samples), MAX_BACKLOG):
+        for samples in self._messages.slices(audio):
             if not self._has_room():
                 await self._room.wait_async(self._has_room)
-            self._add(samples[start : start + MAX_BACKLOG])
+            self._add(samples)
 
     def finalize(self) -> None:
         """End the utterance here. One `flushed` result answers each call, and the stream goes on."""
@@ -153,27 +145,16 @@ class Stream:
             or self._fed - self._given + (listener.backlog_samples if listener else 0) <= MAX_BACKLOG
         )
 
-    def _as_samples(self, audio: LiveAudio) -> Samples:
-        if isinstance(audio, bytes | bytearray | memoryview):
-            data = self._half_sample + bytes(audio)
-            self._half_sample = data[len(data) & ~1 :]
-            return to_float(np.frombuffer(data, "<i2", len(data) // 2))
-        if isinstance(audio, np.ndarray) and audio.ndim == 2 and 1 in audio.shape:
-            audio = audio.reshape(-1)
-        if not isinstance(audio, np.ndarray) or audio.ndim != 1 or audio.dtype.kind not in "fiu":
-            raise AudioError(
-                "A stream takes mono audio at 16 kHz: a flat NumPy array, or bytes of 16-bit PCM."
-            )
-        samples = to_float(audio)
-        # One pass settles nearly every message: no sample can be larger than the root of this sum.
-        return samples if np.vdot(samples, samples) <= 64 or in_range(samples) else repair(samples)
-
     def _add(self, samples: Samples | None) -> None:
         with self._lock:
             if self._finishing or self._ended:
                 raise self._error or TachyError("The stream has ended. Open a new one.")
             if samples is not None:
                 self._fed += len(samples)
+                if self._listener and not self._flushing:
+                    self._given = self._fed
+                    self._listener.feed(samples)
+                    return
                 if self._flushing:
                     samples = samples.copy()  # It has to wait, and a microphone's callback reuses its buffer.
             self._waiting.append(samples)
