@@ -8,6 +8,8 @@ import pytest
 
 from tachy_engines.devices import gpu_count
 
+pytest.register_assert_rewrite("support")
+
 SHARED = Path(os.environ.get("TACHY_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared")
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tachy_engines.errors import ModelError
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.phrase_graph import PhraseGraph
 
@@ -67,8 +68,8 @@ class Step(Protocol):
 
     def done(self) -> bool: ...
 
-    def result(self) -> list[Tokens]:
-        """Wait for the tokens of each row, and release the step's buffers."""
+    def result(self) -> Sequence[Tokens | ModelError]:
+        """Wait for each row's tokens, or its own failure. Steps are collected in the order they began."""
 
 
 class Backend(Protocol):

@@ -11,6 +11,7 @@ from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.errors import DeviceError, OptionError
 from tachy_engines.options import EngineOptions
+from tachy_engines.plan_folder import with_built_options
 
 log = logging.getLogger("tachy")
 
@@ -82,6 +83,8 @@ def _best_device() -> str:
 
 def open_backend(checkpoint: Checkpoint, device: str, options: EngineOptions) -> Backend:
     """Open `checkpoint`, warmed and ready, on a device named by `resolve_devices`."""
+    if device != "cpu":
+        options = with_built_options(checkpoint.folder, options)
     checkpoint = with_chunk_size(checkpoint, options.chunk_ms)
     if device == "cpu":
         from tachy_engines.cpu.backend import CpuBackend

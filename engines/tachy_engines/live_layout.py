@@ -110,7 +110,7 @@ class LiveLayout:
         inputs = {
             "lengths": lengths,
             "history": np.minimum(before, ring * self.chunk_frames + LOOKBACK_FRAMES),
-            "frames": np.clip(ends - LOOKBACK_FRAMES, 0, self.chunk_frames),
+            "frames": np.clip(ends - LOOKBACK_FRAMES, 0, self.chunk_frames) * (heard >= self.config.mel.hop),
             "slot_reads": np.where(numbers > 0, slots, self.slots),
             "ring_reads": np.where(cached >= 0, slots[:, None] * ring + cached % ring, self.slots * ring),
             "slot_writes": slots,

@@ -1,6 +1,7 @@
 """The encoder over whole clips, on the CPU."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,14 @@ LEAST_FILL = 0.9
 
 
 class CpuEncoder:
-    def __init__(self, checkpoint: Checkpoint, options: EngineOptions, *, frozen: bool = False) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        options: EngineOptions,
+        *,
+        frozen: bool = False,
+        root: Path | None = None,
+    ) -> None:
         self._config = checkpoint.config
         self._frozen = frozen
         self._batch_samples = self.longest = longest_clip(checkpoint.config, options.max_clip_seconds)
@@ -26,6 +34,7 @@ class CpuEncoder:
             {"graph": "encoder", "samples": self.longest, "frozen": frozen},
             lambda: encoder_graph(checkpoint, np.float32, self.longest, frozen=frozen),
             options,
+            root,
         )
         self._inputs = [argument.name for argument in self._session.get_inputs()]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,13 +34,13 @@ class Cursor:
 
 
 class GreedySearch:
-    def __init__(self, checkpoint: Checkpoint, options: EngineOptions) -> None:
+    def __init__(self, checkpoint: Checkpoint, options: EngineOptions, root: Path | None = None) -> None:
         self._head = checkpoint.config.head
         self._decoder = open_session(
-            checkpoint, {"graph": "decoder"}, lambda: decoder_graph(checkpoint, np.float32), options
+            checkpoint, {"graph": "decoder"}, lambda: decoder_graph(checkpoint, np.float32), options, root
         )
         self._joint = open_session(
-            checkpoint, {"graph": "joint"}, lambda: joint_graph(checkpoint, np.float32), options
+            checkpoint, {"graph": "joint"}, lambda: joint_graph(checkpoint, np.float32), options, root
         )
 
     def start(self) -> Cursor:
@@ -68,6 +69,17 @@ class GreedySearch:
                 if emission := self._advance(cursors[row], row_logits, ends[row], phrases[row]):
                     emitted[row].append(emission)
         return [_as_tokens(row) for row in emitted]
+
+    def score(self, encoded: Floats, tokens: Tokens) -> Floats:
+        """The log-probabilities of tokens that were chosen elsewhere, at their own frames."""
+        cursor = self.start()
+        log_probs = np.empty(len(tokens.ids), np.float32)
+        for index, token in enumerate(tokens.ids.tolist()):
+            inputs = {"frames": tokens.frames[None, index : index + 1], "prediction": self._predict([cursor])}
+            (logits,) = self._joint.run(None, {"encoded": encoded, **inputs})
+            log_probs[index] = _log_prob(logits[0, 0, : self._head.blank + 1], token)
+            cursor.token = token
+        return log_probs
 
     def _predict(self, cursors: list[Cursor]) -> Floats:
         tokens = np.array([cursor.token for cursor in cursors], np.int32)
@@ -99,10 +111,13 @@ class GreedySearch:
                 cursor.token = token
                 if phrases is not None:
                     cursor.node = _follow(phrases, cursor.node, token)
-                peak = logits.max()
-                log_prob = float(logits[token] - peak - np.log(np.exp(logits - peak).sum()))
-                return token, frame, jump if head.durations else 1, log_prob
+                return token, frame, jump if head.durations else 1, _log_prob(logits, token)
         return None
+
+
+def _log_prob(logits: Floats, token: int) -> float:
+    peak = logits.max()
+    return float(logits[token] - peak - np.log(np.exp(logits - peak).sum()))
 
 
 def _live_arcs(phrases: PhraseGraph, node: int) -> list[NDArray[np.void]]:

@@ -1,6 +1,7 @@
 """Graphs as ONNX Runtime sessions."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import onnxruntime
 
@@ -13,13 +14,17 @@ from tachy_engines.options import EngineOptions
 
 
 def open_session(
-    checkpoint: Checkpoint, variant: Mapping[str, object], build: Callable[[], Graph], options: EngineOptions
+    checkpoint: Checkpoint,
+    variant: Mapping[str, object],
+    build: Callable[[], Graph],
+    options: EngineOptions,
+    root: Path | None = None,
 ) -> onnxruntime.InferenceSession:
-    """`variant` tells this graph from the checkpoint's others."""
+    """`variant` tells this graph from the checkpoint's others. It is kept in `root`, by default the cache."""
     if options.precision == "fp16":
         raise OptionError("The CPU runs fp32 only. Leave out the precision, or use --device cuda.")
     key = {**graph_key(checkpoint), **variant}
-    folder = cached(cache_root() / "graphs", key, lambda folder: build().save(folder / "graph.onnx"))
+    folder = cached(root or cache_root() / "graphs", key, lambda folder: build().save(folder / "graph.onnx"))
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads or 0
     settings.log_severity_level = 3

@@ -7,6 +7,8 @@ from cuda.bindings import nvrtc
 
 from tachy_engines.errors import DeviceError
 
+KERNELS = Path(__file__).parent / "kernels"
+
 
 def compile_kernels(
     path_or_source: str | Path, architecture: int, defines: Mapping[str, object] | None = None
@@ -15,7 +17,9 @@ def compile_kernels(
     is_path = isinstance(path_or_source, Path) or path_or_source.endswith(".cu")
     source = Path(path_or_source).read_text(encoding="utf-8") if is_path else str(path_or_source)
     flags = [f"--gpu-architecture=sm_{architecture}", "--std=c++17"]
-    flags += [f"-D{name}={value}" for name, value in (defines or {}).items()]
+    source = (
+        "".join(f"#define {name} {value}\n" for name, value in (defines or {}).items()) + "#line 1\n" + source
+    )
     status, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
         raise DeviceError(f"NVRTC could not start ({status.name}). Reinstall nvidia-cuda-nvrtc.")

@@ -111,12 +111,14 @@ class Graph:
         self.name = name
         self.dtype = np.dtype(dtype)
         """The type of the bulk of the arithmetic."""
+        self.input_shapes: dict[str, Sequence[int | str]] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, NDArray[Any]] = {}
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> Value:
+        self.input_shapes[name] = shape
         self._inputs.append(_describe(name, np.dtype(dtype), shape))
         return Value(self, name, np.dtype(dtype))
 

@@ -86,8 +86,8 @@ def _attention(
     positions = (weights[f"{name}.linear_pos.weight"] @ sinusoids.T).reshape(heads, width // heads, -1)
     position_queries = split_heads(queries + (position_bias - content_bias) * scale, heads, width)
     bias = _position_scores(position_queries, positions, keys.size(1)).keep(context.visible, MASKED_SCORE)
-    mixed = attend(*(split_heads(part, heads, width) for part in (queries, keys, values)), bias, width)
-    return linear(mixed, weights, f"{name}.linear_out")
+    queries, keys, values = (split_heads(part, heads, width) for part in (queries, keys, values))
+    return linear(attend(queries, keys, values, bias, width), weights, f"{name}.linear_out")
 
 
 def _position_scores(queries: Value, positions: Array, key_count: Value) -> Value:

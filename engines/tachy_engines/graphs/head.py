@@ -58,7 +58,7 @@ def decoder_graph(checkpoint: Checkpoint, dtype: DTypeLike) -> Graph:
 
 
 def joint_graph(checkpoint: Checkpoint, dtype: DTypeLike) -> Graph:
-    """`logits` for each row's `prediction` against a window of frames, which `frames` picks from `encoded`."""
+    """`logits` for each row's `prediction` against the window that `frames` picks from `encoded`."""
     head, weights = checkpoint.config.head, checkpoint.weights
     graph = Graph("joint", dtype)
     encoded = graph.input("encoded", dtype, ["encoded_frames", head.joint_width])

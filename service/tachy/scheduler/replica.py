@@ -153,11 +153,20 @@ class Replica:
         if isinstance(work, Batch):
             self._unanswered.popleft()
             for request, tokens in zip(work.requests, results, strict=True):
-                request.future.set_result(tokens)
+                if isinstance(tokens, Exception):
+                    request.future.set_exception(tokens)
+                else:
+                    request.future.set_result(tokens)
             return
         for (slot, frames_done, last), tokens in zip(work[1], results, strict=True):
-            if slot.open:
-                slot.open = not last
+            if not slot.open:
+                continue
+            if isinstance(tokens, Exception):
+                slot.open, slot.failure = False, tokens
+                guarded(slot.on_tokens, None, frames_done, True)
+            else:
+                if last:
+                    slot.open = False
                 guarded(slot.on_tokens, tokens if len(tokens.ids) else None, frames_done, last)
 
 

@@ -1,5 +1,6 @@
 """The callers' side of scheduling."""
 
+import atexit
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -36,6 +37,8 @@ class Scheduler:
             raise
         with self._shared.lock:
             self._shared.queues = {priority: ClipQueue(shapes, PATIENCE[priority]) for priority in Priority}
+        # A thread that the interpreter ends while it holds a CUDA context aborts the process.
+        atexit.register(self.close)
         self.devices = [backend.device for backend in self._backends]
         self.live = self._backends[0].live
         self.max_clip_samples = shapes[-1].samples
@@ -95,6 +98,7 @@ class Scheduler:
 
     def close(self) -> None:
         """Batches on the devices finish; queued work fails."""
+        atexit.unregister(self.close)
         self._stop(self._refusal())
         for replica in self._replicas:
             replica.thread.join()

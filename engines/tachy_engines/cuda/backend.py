@@ -1,0 +1,179 @@
+"""The GPU behind the seam. Three streams work at once, ordered by events:
+
+upload:  pinned samples -htod-> device
+encode:                         encoder
+decode:                                 [decoder, dtod state, joint, advance]* -dtoh-> pinned tokens
+"""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy_engines.backend import Chunks, Clip, Tokens
+from tachy_engines.batch_shapes import longest_clip, round_up
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.cuda.buckets import encoder_buckets, row_counts
+from tachy_engines.cuda.build_check import check_once
+from tachy_engines.cuda.capture import CapturedGraph
+from tachy_engines.cuda.clip_encoder import ClipEncoder
+from tachy_engines.cuda.decode_buffers import DecodeBuffers
+from tachy_engines.cuda.decode_loop import DecodeLoop
+from tachy_engines.cuda.gpu import Gpu
+from tachy_engines.cuda.live_encoder import LiveEncoder
+from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.sizing import fit_batch
+from tachy_engines.errors import ModelError
+from tachy_engines.live_layout import LiveLayout
+from tachy_engines.options import EngineOptions
+from tachy_engines.progress import progress
+
+# Replicas on one card start and stop in turn: each measures its free memory, and freeing upsets a capture.
+_CARD_LOCKS: defaultdict[int, threading.RLock] = defaultdict(threading.RLock)
+
+
+class BufferSet:
+    """One batch's buffers and events. While it is under way, it is that batch's step."""
+
+    def __init__(
+        self, gpu: Gpu, index: int, first_frame: int, decode: DecodeBuffers, idle: "deque[BufferSet]"
+    ) -> None:
+        self.index = index
+        self.first_frame = first_frame
+        """Where its part of the encoder's output starts."""
+        self.decode = decode
+        self.uploaded, self.encoder_done, self.downloaded = gpu.event(), gpu.event(), gpu.event()
+        self._idle = idle
+
+    def encoded(self) -> bool:
+        return self.encoder_done.query()
+
+    def done(self) -> bool:
+        return self.downloaded.query()
+
+    def result(self) -> list[Tokens | ModelError]:
+        if not self.done():
+            self.downloaded.synchronize()
+        tokens = self.decode.tokens()
+        self._idle.append(self)
+        return tokens
+
+
+class CudaBackend:
+    depth = 3
+    """One batch decodes, one encodes, and one is packed and uploaded."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, index: int, options: EngineOptions, plan_root: Path | None = None
+    ) -> None:
+        self._config = checkpoint.config
+        self._card_lock = _CARD_LOCKS[index]
+        with self._card_lock:
+            self.gpu = Gpu(index)
+            try:
+                self.device = f"cuda:{index} ({self.gpu.name})"
+                plans = Plans(checkpoint, options.precision or "fp16", self.gpu.name, plan_root)
+                self._start(plans, options)
+                engines = [self.encoder.engine, self.loop.decoder, self.loop.joint]
+                engines += [self._live_encoder.engine] if self._live_encoder else []
+                for engine in engines:
+                    engine.save_kernels()
+                self.plan_files = [engine.plan for engine in engines]
+                check_once(self, plans, options)
+            except BaseException:
+                self.close()
+                raise
+
+    def _start(self, plans: Plans, options: EngineOptions) -> None:
+        gpu, config = self.gpu, self._config
+        free_at_first = gpu.free_bytes()
+        longest = longest_clip(config, options.max_clip_seconds)
+        self.upload_stream, self.encode_stream = gpu.stream(), gpu.stream()
+        self.encoder = ClipEncoder(gpu, plans, longest)
+        self.loop = DecodeLoop(gpu, plans)
+        self.live = LiveLayout.of(config, options.max_streams)
+        live = self._live_encoder = self.live and LiveEncoder(gpu, plans, self.live)
+        live_counts = live.row_counts if live else []
+        self.live_rows = max(live_counts, default=0)
+
+        free = gpu.free_bytes()
+        self.shapes = fit_batch(
+            config, options, longest, self.encoder.scratch_bytes, free_at_first - free, free
+        )
+        buckets = encoder_buckets(self.shapes)
+        scratch = gpu.allocate(max(self.encoder.scratch_bytes(buckets), live.scratch_bytes() if live else 0))
+        frames = max(rows * config.encoder.frames(samples) for rows, samples in buckets)
+        frames = round_up(max(frames, self.live_rows * (self.live.chunk_frames if self.live else 0)), 256)
+        decode_counts = row_counts(max(self.shapes[0].rows, self.live_rows))
+
+        # The encoders write straight into the tensor that the joint reads; each set has a part of it.
+        self._frame_bytes = config.head.joint_width * plans.dtype.itemsize
+        self._dtype = plans.dtype
+        self._encoded = gpu.allocate(self.depth * frames * self._frame_bytes)
+        outputs = [self._encoded + index * frames * self._frame_bytes for index in range(self.depth)]
+        self._idle: deque[BufferSet] = deque()
+        for index in range(self.depth):
+            first = self._idle[0].decode if index else None
+            decode = DecodeBuffers(gpu, decode_counts[-1], frames, config.head.max_symbols, first)
+            self._idle.append(BufferSet(gpu, index, index * frames, decode, self._idle))
+
+        steps = len(buckets) + len(live_counts) + len(decode_counts)
+        with progress(f"Preparing {steps} batch shapes on {gpu.name}", steps) as done:
+            self.encoder.prepare(buckets, outputs, scratch, self.encode_stream, done)
+            if live:
+                live.prepare(outputs, scratch, self.encode_stream, done)
+            slots = self.live.slots if self.live else 0
+            self.loop.prepare(decode_counts, self._encoded, self.depth * frames, decode, slots, done)
+        self._memory_bytes = free_at_first - gpu.free_bytes()
+
+    def step(self, clips: Sequence[Clip]) -> BufferSet:
+        buffers, frames = self._idle[0], self._config.encoder.frames
+        lane = self.encoder.lanes[buffers.index]
+        bucket = self.encoder.stage(lane, clips, self.upload_stream)
+        self._encode(buffers, lane.graphs[bucket])
+        buffers.decode.describe(
+            buffers.first_frame + np.arange(len(clips)) * frames(bucket.samples),
+            np.array([frames(len(clip.samples)) for clip in clips]),
+            [clip.phrases for clip in clips],
+        )
+        return self._decode(buffers, live=False)
+
+    def step_live(self, chunks: Chunks) -> BufferSet:
+        assert self._live_encoder
+        buffers, chunk_frames = self._idle[0], self._live_encoder.layout.chunk_frames
+        lane = self._live_encoder.lanes[buffers.index]
+        rows, counts = self._live_encoder.stage(lane, chunks, self.upload_stream)
+        self._encode(buffers, lane.graphs[rows])
+        places = buffers.first_frame + np.arange(len(counts)) * chunk_frames
+        buffers.decode.describe(places, counts, chunks.phrases, chunks.numbers * chunk_frames, chunks.slots)
+        return self._decode(buffers, live=True)
+
+    def read_encoded(self, step: BufferSet, frames: int) -> NDArray[np.float32]:
+        """The start of a finished step's encoder output. For checks: it waits for the copy."""
+        address = self._encoded + step.first_frame * self._frame_bytes
+        return self.gpu.read(address, (frames, self._config.head.joint_width), self._dtype).astype(np.float32)
+
+    def memory_bytes(self) -> int:
+        return self._memory_bytes
+
+    def close(self) -> None:
+        with self._card_lock:
+            gpu = self.gpu
+            # Streams, events and kernels have to go while their context is still current.
+            vars(self).clear()
+            self._memory_bytes = 0
+            gpu.close()
+
+    def _encode(self, buffers: BufferSet, graph: CapturedGraph) -> None:
+        buffers.uploaded.record(self.upload_stream)
+        self.encode_stream.wait_for_event(buffers.uploaded)
+        graph.launch()
+        buffers.encoder_done.record(self.encode_stream)
+
+    def _decode(self, buffers: BufferSet, *, live: bool) -> BufferSet:
+        self.loop.enqueue(buffers.decode, buffers.encoder_done, live=live)
+        buffers.downloaded.record(self.loop.stream)
+        return self._idle.popleft()

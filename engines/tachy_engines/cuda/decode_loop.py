@@ -1,0 +1,126 @@
+"""The greedy loop: decoder, state copy, joint and advance, repeated on the device."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pycuda.driver as pycuda
+
+from tachy_engines.cuda.capture import CapturedGraph, capture_loop
+from tachy_engines.cuda.decode_buffers import DecodeBuffers
+from tachy_engines.cuda.engine import Engine, Shapes
+from tachy_engines.cuda.gpu import Gpu
+from tachy_engines.cuda.greedy_defines import THREADS, greedy_defines
+from tachy_engines.cuda.plans import MAX_WINDOW, Plans
+from tachy_engines.graphs.head import logit_width, state_width
+
+LOGITS_PER_STEP = 2_200_000
+"""Up to about this many, the joint's time is that of its launch: more frames in a call are free."""
+CURSOR_BYTES = 16
+
+
+class DecodeLoop:
+    """Batches decode one after another on one stream, so they share everything here on the device."""
+
+    def __init__(self, gpu: Gpu, plans: Plans) -> None:
+        self._gpu = gpu
+        self._head = plans.checkpoint.config.head
+        self._item_bytes = plans.dtype.itemsize
+        self.decoder = Engine(gpu, plans, plans.decoder())
+        self.joint = Engine(gpu, plans, plans.joint())
+        # Its kernels are tiny and in series: each must not wait behind a whole kernel of the encoder.
+        self.stream = gpu.stream(urgent=True)
+        module = gpu.kernels("greedy.cu", greedy_defines(self._head, plans.dtype == np.float16))
+        self._begin = module.get_function("begin").prepare("P" * 8 + "i")
+        self._advance = module.get_function("advance").prepare("P" * 9 + "Qi")
+        self._suspend = module.get_function("suspend").prepare("P" * 5)
+
+    def prepare(
+        self,
+        row_counts: Sequence[int],
+        encoded: int,
+        encoded_frames: int,
+        buffers: DecodeBuffers,
+        slots: int,
+        done: Callable[[], None],
+    ) -> None:
+        """Allocate, and capture a loop for each of the ascending `row_counts`."""
+        gpu, head, most = self._gpu, self._head, row_counts[-1]
+        self._row_counts = row_counts
+        self._encoded_frames = encoded_frames
+        self._state_bytes = 4 * state_width(head)
+        scored = max(rows * self._window(rows) for rows in row_counts)
+        sizes = {
+            "cursors": most * CURSOR_BYTES,
+            "tokens": most * 4,
+            "state": most * self._state_bytes,
+            "next_state": most * self._state_bytes,
+            "prediction": most * head.joint_width * self._item_bytes,
+            "frames": scored * 4,
+            "logits": scored * logit_width(head) * self._item_bytes,
+            "tally": 4,
+            "slot_cursors": slots * CURSOR_BYTES,
+            "slot_state": slots * self._state_bytes,
+        }
+        # Tensors of one name are one buffer: the decoder's `prediction` is the joint's.
+        self.addresses = {name: gpu.allocate(size) for name, size in sizes.items()}
+        self.addresses |= {"encoded": encoded, **buffers.request.addresses, **buffers.reply.addresses}
+        engines = self.decoder, self.joint
+        self._scratch = gpu.allocate(
+            max(
+                e.scratch_bytes(self._shapes(rows, self._window(rows)))
+                for e in engines
+                for rows in row_counts
+            )
+        )
+        self._loops: dict[int, CapturedGraph] = {}
+        for rows in row_counts:
+            self.bind(rows, self._window(rows))
+            for engine in engines:
+                engine.enqueue(self.stream)
+            self.stream.synchronize()
+            self._loops[rows] = capture_loop(gpu, self.stream, partial(self._enqueue_step, rows))
+            done()
+
+    def enqueue(self, buffers: DecodeBuffers, encoder_done: Any, *, live: bool) -> None:
+        rows = self._row_counts[bisect_left(self._row_counts, buffers.rows)]
+        buffers.upload(self.stream)
+        pointers = "rows cursors tokens state frames counts slot_cursors slot_state"
+        self._launch(self._begin, rows, pointers, self._window(rows))
+        self.stream.wait_for_event(encoder_done)
+        self._loops[rows].launch()
+        if live:
+            self._launch(self._suspend, rows, "rows cursors state slot_cursors slot_state")
+        buffers.download(self.stream)
+
+    def bind(self, rows: int, window: int) -> None:
+        for engine in (self.decoder, self.joint):
+            engine.bind(self._shapes(rows, window), self.addresses, self._scratch)
+
+    def _enqueue_step(self, rows: int, condition: int) -> None:
+        addresses = self.addresses
+        self.decoder.enqueue(self.stream)
+        pycuda.memcpy_dtod_async(
+            addresses["state"], addresses["next_state"], rows * self._state_bytes, self.stream
+        )
+        self.joint.enqueue(self.stream)
+        pointers = "rows cursors tokens logits frames counts emissions phrases tally"
+        self._launch(self._advance, rows, pointers, condition, self._window(rows))
+
+    def _launch(self, kernel: Any, rows: int, pointers: str, *values: int) -> None:
+        addresses = [self.addresses[name] for name in pointers.split()]
+        kernel.prepared_async_call((rows, 1), (THREADS, 1, 1), self.stream, *addresses, *values)
+
+    def _window(self, rows: int) -> int:
+        return max(1, min(MAX_WINDOW, LOGITS_PER_STEP // (rows * logit_width(self._head))))
+
+    def _shapes(self, rows: int, window: int) -> Shapes:
+        return {
+            "tokens": (rows,),
+            "state": (rows, state_width(self._head)),
+            "encoded": (self._encoded_frames, self._head.joint_width),
+            "frames": (rows, window),
+            "prediction": (rows, self._head.joint_width),
+        }

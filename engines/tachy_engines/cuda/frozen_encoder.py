@@ -1,0 +1,81 @@
+"""The frozen encoder alone on the GPU, with its output brought back to the host."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy_engines.backend import BatchShape, Clip
+from tachy_engines.batch_shapes import longest_clip
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.cuda.clip_encoder import ClipEncoder
+from tachy_engines.cuda.gpu import Gpu
+from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.sizing import fit_batch
+from tachy_engines.cuda.staging import Staging
+from tachy_engines.errors import ModelError
+from tachy_engines.graphs.encoder import output_frames
+from tachy_engines.options import EngineOptions
+from tachy_engines.progress import progress
+
+
+class CudaFrozenEncoder:
+    def __init__(self, checkpoint: Checkpoint, index: int, options: EngineOptions) -> None:
+        self._config = checkpoint.config
+        self.longest = longest_clip(checkpoint.config, options.max_clip_seconds)
+        self._gpu = Gpu(index)
+        try:
+            self._start(Plans(checkpoint, options.precision or "fp16", self._gpu.name), options)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, plans: Plans, options: EngineOptions) -> None:
+        gpu = self._gpu
+        free_at_first = gpu.free_bytes()
+        self._stream = gpu.stream()
+        self._encoder = encoder = ClipEncoder(gpu, plans, self.longest, frozen=True)
+        free = gpu.free_bytes()
+        shapes = fit_batch(
+            self._config, options, self.longest, encoder.scratch_bytes, free_at_first - free, free
+        )
+        # It runs once over a data set, so compiling more shapes would cost more than their padding does.
+        self._buckets = shapes[::-5][::-1]
+        frames = max(rows * self._frames(samples) for rows, samples in self._buckets)
+        self._output = Staging(gpu, {"encoded": (plans.dtype, (frames, self._config.encoder.width))})
+        scratch = gpu.allocate(encoder.scratch_bytes(self._buckets))
+        with progress(f"Preparing the encoder on {gpu.name}", len(self._buckets)) as done:
+            encoder.prepare(self._buckets, [self._output.device], scratch, self._stream, done)
+        encoder.engine.save_kernels()
+
+    def encode(self, clips: Sequence[Clip]) -> list[NDArray[np.float32]]:
+        waiting = sorted(range(len(clips)), key=lambda row: -len(clips[row].samples))
+        outputs: dict[int, NDArray[np.float32]] = {}
+        while waiting:
+            bucket = next(b for b in self._buckets if b.samples >= len(clips[waiting[0]].samples))
+            rows, waiting = waiting[: bucket.rows], waiting[bucket.rows :]
+            outputs.update(zip(rows, self._encode_batch([clips[row] for row in rows]), strict=True))
+        return [outputs[row] for row in range(len(clips))]
+
+    def close(self) -> None:
+        gpu = self._gpu
+        vars(self).clear()  # Streams and kernels have to go while their context is still current.
+        gpu.close()
+
+    def _encode_batch(self, clips: list[Clip]) -> list[NDArray[np.float32]]:
+        (lane,) = self._encoder.lanes
+        bucket: BatchShape = self._encoder.stage(lane, clips, self._stream)
+        lane.graphs[bucket].launch()
+        encoded = self._output.host["encoded"][: len(clips) * self._frames(bucket.samples)]
+        self._output.download(encoded.nbytes, self._stream)
+        self._stream.synchronize()
+        rows = encoded.reshape(len(clips), -1, encoded.shape[1])
+        outputs = [
+            row[: self._frames(len(c.samples))].astype(np.float32) for row, c in zip(rows, clips, strict=True)
+        ]
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise ModelError("The encoder's numbers overflowed on this audio. Use --precision fp32.")
+        return outputs
+
+    def _frames(self, samples: int) -> int:
+        return output_frames(self._config, samples, frozen=True)

@@ -1,0 +1,67 @@
+"""TensorRT or TensorRT-RTX behind one import, and the few calls in which they differ."""
+
+import importlib
+import importlib.util
+import logging
+from collections import deque
+from typing import Any
+
+log = logging.getLogger("tachy")
+
+IS_RTX = importlib.util.find_spec("tensorrt") is None
+trt: Any = importlib.import_module("tensorrt_rtx" if IS_RTX else "tensorrt")
+RUNTIME = f"{'TensorRT-RTX' if IS_RTX else 'TensorRT'} {trt.__version__}"
+
+
+class _Logger(trt.ILogger):  # type: ignore[misc]
+    """TensorRT reports a failure by returning nothing, and gives the reason only here."""
+
+    def __init__(self) -> None:
+        trt.ILogger.__init__(self)
+        self._errors: deque[str] = deque(maxlen=3)
+
+    def log(self, severity: Any, message: str) -> None:
+        if int(severity) <= int(trt.ILogger.ERROR):
+            self._errors.append(message)
+        if int(severity) <= int(trt.ILogger.WARNING):
+            log.debug("%s: %s", RUNTIME, message)
+
+    def take_errors(self) -> str:
+        errors = " ".join(self._errors)
+        self._errors.clear()
+        return errors or "no reason given"
+
+
+LOGGER = _Logger()
+
+
+def configure_builder(config: Any) -> None:
+    if IS_RTX:
+        # Without it the engine may allocate while it runs, and cannot be captured.
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
+
+
+class ContextFactory:
+    """Makes contexts that run in memory given to them. TensorRT-RTX compiles its kernels only then."""
+
+    def __init__(self, engine: Any, compiled_kernels: bytes) -> None:
+        self._engine = engine
+        if IS_RTX:
+            self._config = engine.create_runtime_config()
+            self._config.set_execution_context_allocation_strategy(
+                trt.ExecutionContextAllocationStrategy.USER_MANAGED
+            )
+            strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+            self._config.dynamic_shapes_kernel_specialization_strategy = strategy
+            self._kernels = self._config.create_runtime_cache()
+            if compiled_kernels and not self._kernels.deserialize(compiled_kernels):
+                log.debug("Compiled kernels are stale: %s", LOGGER.take_errors())
+            self._config.set_runtime_cache(self._kernels)
+
+    def create(self) -> Any:
+        if IS_RTX:
+            return self._engine.create_execution_context(self._config)
+        return self._engine.create_execution_context(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+
+    def compiled_kernels(self) -> bytes:
+        return bytes(self._kernels.serialize()) if IS_RTX else b""
