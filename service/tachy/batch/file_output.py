@@ -40,10 +40,15 @@ class FileOutput:
                 if key not in done and not overwrite and self._is_there(name) and target.stat().st_size:
                     raise OptionError(f"{target} exists, and is not the result of this input. {START_OVER}")
             self._ledger.begin(resuming=bool(done))
+            self.pending = [
+                item for item in items if not (item.key in done and done[item.key].holds_for(item))
+            ]
+            # Now, or after a kill an old result could pass for a new one.
+            for name in filter(None, (self._names.get(item.key) for item in self.pending)):
+                (self._folder / name).unlink(missing_ok=True)
         except BaseException:
             self._ledger.close()
             raise
-        self.pending = [item for item in items if not (item.key in done and done[item.key].holds_for(item))]
 
     def write(self, item: Item, outcome: Outcome) -> None:
         if isinstance(outcome, str):
@@ -52,7 +57,6 @@ class FileOutput:
         target = self._folder / name
         target.parent.mkdir(parents=True, exist_ok=True)
         self._partial.write_bytes(render(item, outcome, self._format))
-        target.unlink(missing_ok=True)  # Or a kill after the next line would pass an old result off as new.
         self._ledger.add(item, name)
         self._partial.replace(target)
 

@@ -51,7 +51,8 @@ class Item:
 
     @property
     def described(self) -> str:
-        return f"{self.place} ({self.name})" if self.place and self.entry else self.place or self.name
+        text = f"{self.place} ({self.name})" if self.place and self.entry else self.place or self.name
+        return text if text.isprintable() else repr(text)[1:-1]
 
 
 def list_inputs(paths: Sequence[str]) -> list[Item]:

@@ -35,8 +35,8 @@ class LineOutput:
         self._path, self._format = path, format
         self._ledger = Ledger(path.with_name(f".{path.name}.tachy"), path, settings, overwrite)
         try:
-            found = {} if overwrite or not path.exists() else self._read(items)
             wanted = {item.key: item for item in items}
+            found = {} if overwrite or not path.exists() else self._read(wanted)
             others = [key for key in found if key not in wanted]
             if others and len(others) == len(found):
                 raise OptionError(f"{path} holds the results of other inputs. {START_OVER}")
@@ -75,23 +75,32 @@ class LineOutput:
         finally:
             self._ledger.close()
 
-    def _read(self, items: Sequence[Item]) -> dict[str, tuple[Note, _Span]]:
-        notes: defaultdict[str, deque[Note]] = defaultdict(deque)
+    def _claims(self, wanted: Mapping[str, Item]) -> defaultdict[str, deque[Note]]:
+        """For each label, the inputs that a line with it may belong to. Those still valid go first."""
         noted = self._ledger.notes
-        for item in items:
-            if item.key in noted:
-                notes[noted[item.key].label].append(noted[item.key])
-            elif self._format == "jsonl" and not noted:
-                # A JSON line names its input, so it can do without the ledger.
-                notes[_name_label(item)].append(Note(item.key, item.stamp, _name_label(item)))
-        for key in noted.keys() - {item.key for item in items}:
-            notes[noted[key].label].append(noted[key])
+        valid = [noted[key] for key, item in wanted.items() if key in noted and noted[key].holds_for(item)]
+        others = [note for key, note in noted.items() if key not in wanted]
+        stale = [note for key, note in noted.items() if key in wanted and not note.holds_for(wanted[key])]
+        # A JSON line names its input, so it can do without a note.
+        unnoted = [item for key, item in wanted.items() if key not in noted and self._format == "jsonl"]
+        claims: defaultdict[str, deque[Note]] = defaultdict(deque)
+        for note in (
+            *valid,
+            *others,
+            *stale,
+            *(Note(one.key, one.stamp, _name_label(one)) for one in unnoted),
+        ):
+            claims[note.label].append(note)
+        return claims
+
+    def _read(self, wanted: Mapping[str, Item]) -> dict[str, tuple[Note, _Span]]:
+        notes = self._claims(wanted)
         found, start = {}, 0
         with self._path.open("rb") as file:
             for number, line in enumerate(file, start=1):
                 span, start = _Span(start, len(line)), start + len(line)
                 torn = not line.endswith(b"\n")
-                if torn and (noted or line.startswith(b'{"audio_filepath"')):
+                if torn and (self._ledger.notes or _is_cut_off_json(line)):
                     break
                 label = _json_label(line) if self._format == "jsonl" else _text_label(line)
                 if label is not None and notes[label]:
@@ -124,6 +133,10 @@ class LineOutput:
         shutil.copymode(self._path, partial)
         partial.replace(self._path)
         return size
+
+
+def _is_cut_off_json(line: bytes) -> bool:
+    return line.startswith(b'{"audio_filepath"') and (b'"words"' in line or not line.endswith(b"}"))
 
 
 def _name_label(item: Item) -> str:

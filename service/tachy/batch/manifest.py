@@ -18,7 +18,7 @@ SUFFIXES = (".jsonl", ".json", ".ndjson")
 _PATH_KEYS = ("audio_filepath", "audio_filename", "audio_file")
 _EXAMPLE = '{"audio_filepath": "a.wav", "text": "..."}'
 _MAX_BROKEN_LINES = 200
-_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\u200b]+|(?:#|//).*)*")
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\u200b]+|(?:#|//|```).*)*")
 _NEXT_OBJECT = re.compile(r"\n\s*\{")
 
 

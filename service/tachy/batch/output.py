@@ -42,7 +42,7 @@ class StreamOutput:
         data = render(item, outcome, self._format, one_line=several and not self._on_terminal)
         if self._on_terminal:
             # Through `print`, which a progress bar makes room for.
-            name = f"{ascii(item.name)[1:-1] if not item.name.isprintable() else item.name}: "
+            name = f"{item.described}: "
             print(name * (several and self._format == "text") + data.decode(), end="", flush=True)
         else:
             file = self._file or sys.stdout.buffer
@@ -78,6 +78,8 @@ def open_output(
     if path is None or is_stream:
         return StreamOutput(path, items, format)
     path = path.resolve()
+    if any(item.name.endswith(path.name) and Path(item.name).resolve() == path for item in items):
+        raise OptionError(f"{output} is an input. Choose another --output.")
     settings = {**settings, "--format": format}
     try:
         (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """`tachy transcribe`."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -95,6 +96,9 @@ def transcribe(
             "Raw samples need --encoding and `--live -`, and give text or jsonl on standard output."
         )
 
+    if output and any(path != STDIN and _same_file(path, output) for path in paths):
+        raise OptionError(f"{output} is an input. Choose another --output.")
+
     one_stream = partial(recognition.open_recognizer, model, device, engine, 1)
     items = [] if piped else list_inputs(paths)
     if piped:
@@ -159,6 +163,10 @@ def _decoder(encoding: str | None, sample_rate: int | None) -> "LiveDecoder":
     if encoding is None:
         return ContainerDecoder()
     return PcmDecoder(encoding, SAMPLE_RATE if sample_rate is None else sample_rate)
+
+
+def _same_file(path: str, other: str) -> bool:
+    return os.path.isfile(path) and os.path.realpath(path) == os.path.realpath(other)  # noqa: PTH113
 
 
 def _settings(model: str, task: "Task", live: bool) -> dict[str, str]:
