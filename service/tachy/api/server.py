@@ -69,12 +69,9 @@ class Server(uvicorn.Server):
         service = self.service
         log.info("Stopping after %d requests and %d streams", service.open_requests, len(service.sessions))
         draining = asyncio.create_task(service.drain())
-        # After a failure, only an upload that is still arriving can be left.
-        patience = asyncio.create_task(self._some_time_after_failure())
-        while not (draining.done() or patience.done() or self.force_exit):
+        while not (draining.done() or self.force_exit):
             await asyncio.wait([draining], timeout=0.1)
         draining.cancel()
-        patience.cancel()
         await super().shutdown(sockets)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -88,10 +85,6 @@ class Server(uvicorn.Server):
             self.on_ready()
         await self.service.failed.wait()
         self.should_exit = True
-
-    async def _some_time_after_failure(self) -> None:
-        await self.service.failed.wait()
-        await asyncio.sleep(self.service.settings.drain_seconds)
 
 
 def serve(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> BaseException | None:

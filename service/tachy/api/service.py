@@ -8,6 +8,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
+from starlette.types import Message, Receive
+
 from tachy.api.metrics import Metrics
 from tachy.api.refusals import Refusal
 from tachy.api.settings import ServerSettings
@@ -19,6 +21,8 @@ Status = Literal["starting", "ready", "draining", "failed"]
 QUEUED_APPETITES = 8
 LEAST_QUEUED_SECONDS = 1200
 """The default limit on queued audio is so many times what keeps the device full, and at least this."""
+CLOSE_SECONDS = 10
+"""A device that has failed may never answer, and must not keep the process from its restart."""
 
 _NOT_READY = {
     "starting": "The server is still loading its model. Try again when /health answers 200.",
@@ -55,6 +59,7 @@ class Service:
         self._open_recognizer = open_recognizer
         self._opening: Future[Recognizer] = Future()
         self._max_queued_samples = 0.0
+        self._upload_timers: set[asyncio.Timeout] = set()
         self.metrics.ready.set_function(lambda: self.status == "ready")
         self.metrics.open_requests.set_function(lambda: self.open_requests)
         self.metrics.open_streams.set_function(lambda: len(self.sessions))
@@ -90,7 +95,9 @@ class Service:
         if self.status != "failed":
             self.status = "draining"
         if self.has_opened:
-            await asyncio.to_thread(self.recognizer.close)
+            closing = threading.Thread(target=self.recognizer.close, name="tachy-close", daemon=True)
+            closing.start()
+            await asyncio.to_thread(closing.join, CLOSE_SECONDS)
         else:
             self._opening.add_done_callback(close_what_opened)
 
@@ -120,6 +127,18 @@ class Service:
         finally:
             self.open_requests -= 1
 
+    async def from_client(self, receive: Receive) -> Message:
+        """Raises TimeoutError at the idle limit. A failed device ends the wait at once, with a refusal."""
+        timer = asyncio.timeout(self.settings.idle_seconds)
+        try:
+            async with timer:
+                self._upload_timers.add(timer)
+                return await receive()
+        finally:
+            self._upload_timers.discard(timer)
+            if self.status == "failed":
+                self.require_ready()
+
     def _open(self) -> None:
         try:
             self._opening.set_result(self._open_recognizer())
@@ -146,3 +165,6 @@ class Service:
     def _on_failure(self, error: BaseException) -> None:
         self.status, self.failure = "failed", error
         self.failed.set()
+        for timer in self._upload_timers:
+            if not timer.expired():
+                timer.reschedule(0)

@@ -10,7 +10,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
 from tachy.api.refusals import ClientLeft, Refusal
-from tachy.api.settings import ServerSettings
+from tachy.api.service import Service
 
 MEMORY_BYTES = 2 * 2**20
 """An upload goes to a temporary file in pieces of this size; a smaller one never touches the disk."""
@@ -73,8 +73,9 @@ def _too_large(max_bytes: int) -> Refusal:
     )
 
 
-async def body_chunks(request: Request, settings: ServerSettings, overhead: int = 0) -> AsyncIterator[bytes]:
+async def body_chunks(request: Request, service: Service, overhead: int = 0) -> AsyncIterator[bytes]:
     """The body as it arrives. `overhead` is what it may hold beside the audio."""
+    settings = service.settings
     room = settings.max_upload_bytes + overhead
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > room:
@@ -84,8 +85,7 @@ async def body_chunks(request: Request, settings: ServerSettings, overhead: int 
     more = True
     while more:
         try:
-            async with asyncio.timeout(settings.idle_seconds):
-                message = await request.receive()
+            message = await service.from_client(request.receive)
         except TimeoutError:
             reason = f"No data came for {settings.idle_seconds:g} s (--idle-seconds). Send the request again."
             raise Refusal(408, "upload_stalled", reason) from None
@@ -98,7 +98,7 @@ async def body_chunks(request: Request, settings: ServerSettings, overhead: int 
         yield chunk
 
 
-async def read_form(request: Request, settings: ServerSettings, upload: Upload) -> dict[str, list[str]]:
+async def read_form(request: Request, service: Service, upload: Upload) -> dict[str, list[str]]:
     """Put the part named `file` in `upload`, and return the others by name, less any `[]`."""
     kind, options = parse_options_header(request.headers.get("content-type"))
     if kind.lower() != b"multipart/form-data" or not options.get(b"boundary"):
@@ -106,7 +106,7 @@ async def read_form(request: Request, settings: ServerSettings, upload: Upload) 
     form = _Form(upload)
     try:
         parser = form.parser(options[b"boundary"])
-        async for chunk in body_chunks(request, settings, overhead=2 * MAX_FIELD_BYTES):
+        async for chunk in body_chunks(request, service, overhead=2 * MAX_FIELD_BYTES):
             parser.write(chunk)
             await upload.spill()
     except FormParserError as error:

@@ -79,7 +79,7 @@ async def _read_audio(service: Service, request: Request, raw: RawFormat | None,
     """Returns the body's SHA-256."""
     digest = hashlib.sha256()
     head = b""
-    async for chunk in body_chunks(request, service.settings):
+    async for chunk in body_chunks(request, service):
         digest.update(chunk)
         if not upload.size:
             head += chunk

@@ -54,7 +54,7 @@ def _model(service: Service) -> dict[str, Any]:
 async def transcribe(service: Service, request: Request, send: Send) -> None:
     exchange = exchange_of(request)
     with service.request_slot(), closing(Upload(service.settings.max_upload_bytes)) as upload:
-        options = _options(Fields(await read_form(request, service.settings, upload)), exchange.warnings)
+        options = _options(Fields(await read_form(request, service, upload)), exchange.warnings)
         audio = await upload.source()
         with FileJob(
             service, request, audio, options.phrases, options.language, partial=options.stream

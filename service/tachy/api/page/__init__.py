@@ -54,7 +54,7 @@ async def write_subtitles(service: Service, request: Request, send: Send) -> Non
     """Subtitles from the words on the page, so that the audio need not be transcribed again."""
     with service.request_slot():
         body = bytearray()
-        async for chunk in body_chunks(request, service.settings):
+        async for chunk in body_chunks(request, service):
             body += chunk
             if len(body) > MAX_WORDS_BYTES:
                 raise Refusal(413, "too_many_words", "There are too many words. Use `tachy transcribe`.")
