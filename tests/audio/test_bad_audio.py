@@ -22,6 +22,7 @@ def mp3(samples, rate=44_100):
     return compressed(samples, rate, "mp3", "libmp3lame")
 
 
+BARE_MP3 = {"write_xing": "0", "id3v2_version": "0"}
 LONG = {
     "mp3": lambda: mp3(sweep(10, 44_100)),
     "flac": lambda: plain(sweep(10), container="FLAC"),
@@ -66,6 +67,25 @@ def test_damage_midway_keeps_both_sides_and_warns(name, junk, capfd):
     assert pitch(samples[:8000]) < 400 and pitch(samples[-8000:]) > 2800
     assert warnings
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("large_frames_first", [True, False])
+def test_an_mp3_that_does_not_state_its_length_is_read_whole(large_frames_first):
+    halves = [
+        compressed(tone(2, 48_000), 48_000, "mp3", "libmp3lame", options=BARE_MP3, bit_rate=rate)
+        for rate in (32_000, 256_000)
+    ]
+    samples, warnings = decode(b"".join(halves[::-1] if large_frames_first else halves))
+    assert len(samples) / 16_000 == pytest.approx(4, abs=0.1)
+    assert warnings == []
+
+
+def test_a_lost_ogg_page_becomes_silence_of_its_length():
+    data = bytearray(LONG["opus"]())
+    data[len(data) // 2] ^= 1
+    samples, warnings = decode(data)
+    assert len(samples) / 16_000 == pytest.approx(10, abs=0.05)
+    assert warnings
 
 
 def test_damage_late_in_a_flac_loses_and_doubles_nothing_before_it():

@@ -122,9 +122,20 @@ def test_threads_do_not_mix_their_files_up():
         assert [pitch(samples) for samples in pool.map(read_audio, files)] == [*range(100, 3300, 100)] * 4
 
 
-def test_wav_and_flac_do_not_import_pyav():
-    code = "import sys, tachy.audio as a; a.read_audio(a.sample_clip_path()); sys.exit('av' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_common_clips_are_decoded_without_pyav(tmp_path):
+    clips = [CODECS[codec](sweep(1, 48_000)) for codec in ("wav", "flac", "mp3", "opus")]
+    clips += [compressed(sweep(1, rate), rate, "mp3", "libmp3lame") for rate in (8_000, 22_050, 44_100)]
+    clips += [
+        plain(sweep(1), 16_000, "MP3", "MPEG_LAYER_III", bitrate_mode="VARIABLE", compression_level=0.5)
+    ]
+    for index, clip in enumerate(clips):
+        (tmp_path / str(index)).write_bytes(clip)
+    code = (
+        "import sys, tachy.audio as audio\n"
+        "assert {len(audio.read_audio(path)) for path in sys.argv[1:]} == {16_000}\n"
+        "assert 'av' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", code, *tmp_path.iterdir()]).returncode == 0
 
 
 @pytest.mark.parametrize("codec", ["wav", "m4a"])

@@ -51,7 +51,8 @@ def encoded_blocks(encoded: Encoded, start: float, listener: Listener) -> Genera
     if not encoded.head:
         raise AudioError("The file is empty. Check that it was written or sent in full.")
     overlong = _outgrew_header(encoded, listener.warn)
-    if not overlong and (file := SndFile.open(encoded)):
+    lossless = None if overlong else SndFile.open(encoded)
+    if file := lossless or (None if start else SndFile.open_compressed(encoded)):
         try:
             listener.expect(file.frames / file.rate, exact=True)
             first, duration = min(round(start * file.rate), file.frames), listener.duration
@@ -62,7 +63,7 @@ def encoded_blocks(encoded: Encoded, start: float, listener: Listener) -> Genera
         if reached == stop:
             return
         start = reached / file.rate
-        if reached > first or not first:
+        if lossless and (reached > first or not first):
             listener.warn("The audio is damaged in places. What could be decoded was used.")
 
     from tachy.audio.ffmpeg import Track  # PyAV is slow to import, and WAV and FLAC seldom need it.

@@ -10,6 +10,7 @@ import numpy as np
 
 from tachy.audio.conform import SAMPLE_RATE, Samples
 from tachy.audio.errors import AudioError, AudioTooLong
+from tachy.audio.intact import id3_size
 from tachy.audio.pcm import LiveConverter, PcmDecoder, finite, no_samples
 
 MAX_SECONDS_A_MESSAGE = 600
@@ -145,7 +146,7 @@ class ContainerDecoder:
 
 def _decode(inlet: _Inlet, warnings: list[str]) -> Iterator[Samples]:
     while (head := inlet.peek(_HEAD_BYTES)).startswith(b"ID3"):
-        inlet.skip(10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10]))))
+        inlet.skip(id3_size(head))
     name = next((name for magic, name in _FORMATS.items() if re.match(magic, head, re.DOTALL)), None)
     if name is None:
         raise AudioError(

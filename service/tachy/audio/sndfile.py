@@ -1,4 +1,4 @@
-"""Uncompressed formats and FLAC, through libsndfile.
+"""Uncompressed formats, FLAC and intact MP3 and Ogg, through libsndfile.
 
 This calls the library that `soundfile` has loaded, not its `SoundFile` class. The class opens files under
 one lock, seeks after each read and gives up the GIL a dozen times a file, which starves parallel decoding.
@@ -10,10 +10,10 @@ from collections.abc import Generator
 import numpy as np
 from soundfile import _ffi, _snd
 
+from tachy.audio import intact
 from tachy.audio.conform import Block, block_frames
-from tachy.audio.encoded import Encoded
+from tachy.audio.encoded import Encoded, from_bytes
 
-# MP3 and Ogg are left to FFmpeg: libsndfile stops in silence at damage or at a second stream.
 _MAGIC = re.compile(rb"fLaC|(RIFF|RIFX|RF64)....WAVE|riff|FORM....AIF[FC]|\.snd|caff|NIST_1A", re.DOTALL)
 _MPEG_IN_WAV = re.compile(rb"fmt .\0\0\0[\x50\x55]\0", re.DOTALL)
 _INTEGER_SUBTYPES = range(0x0001, 0x0006)
@@ -31,6 +31,27 @@ class SndFile:
         head = encoded.head
         if not _MAGIC.match(head) or (head.startswith(b"RIFF") and _MPEG_IN_WAV.search(head)):
             return None
+        return cls._open(encoded)
+
+    @classmethod
+    def open_compressed(cls, encoded: Encoded) -> "SndFile | None":
+        if not intact.MAGIC.match(encoded.head) or encoded.size() > intact.MAX_BYTES:
+            return None
+        with encoded.file() as raw:
+            stream = intact.intact_stream(raw.read())
+        if stream is None or (file := cls._open(from_bytes(stream.data))) is None:
+            return None
+        # With no stated length, libsndfile reads no further than its guess from the first frame's size.
+        guessed, file.frames = file.frames, stream.samples or file.frames
+        # A hole in an Ogg shows only as a short read at the end, too late if a block has been given.
+        long_ogg = encoded.head.startswith(b"OggS") and file.frames > block_frames(file.rate, file.channels)
+        if long_ogg or guessed < file.frames:
+            file.close()
+            return None
+        return file
+
+    @classmethod
+    def _open(cls, encoded: Encoded) -> "SndFile | None":
         info = _ffi.new("SF_INFO*")
         # libsndfile closes the descriptor, also when it fails.
         handle = _snd.sf_open_fd(encoded.descriptor(), _snd.SFM_READ, info, True)

@@ -52,7 +52,12 @@ def eval(
     from tachy.scoring import Normalizer, choose_normalizer, count_errors
 
     engine = EngineOptions(
-        cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
+        precision=cast(Precision | None, precision),
+        max_clip_seconds=max_clip_seconds,
+        batch_seconds=batch_seconds,
+        memory_gb=memory_gb,
+        threads=threads,
+        chunk_ms=chunk_ms,
     )
     mix = recognition.ChannelMode.mix
     task = recognition.make_task(boost, boost_file, language, mix, max_audio_seconds, max_file_mb)

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import io
 import logging
 import os
 import sys
@@ -58,6 +59,8 @@ def register(app: typer.Typer, name: str) -> None:
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
         _log_to_stderr()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that is not UTF-8.
         try:
             command(*args, **kwargs)
         except BrokenPipeError:

@@ -81,7 +81,12 @@ def transcribe(
     from tachy.batch.output import format_of, open_output
 
     engine = EngineOptions(
-        cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
+        precision=cast(Precision | None, precision),
+        max_clip_seconds=max_clip_seconds,
+        batch_seconds=batch_seconds,
+        memory_gb=memory_gb,
+        threads=threads,
+        chunk_ms=chunk_ms,
     )
     task = recognition.make_task(boost, boost_file, language, channels, max_audio_seconds, max_file_mb)
     chosen = format.value if format else format_of(output)
