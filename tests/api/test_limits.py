@@ -104,7 +104,7 @@ def test_live_audio_goes_first_then_short_requests_then_a_long_upload(pool, wav)
     with running() as server, server.socket(LISTEN) as socket:
         stall(server, pool, wav)
         long = pool.submit(server.post, plain(beeps(*[SENTENCE, 0.32] * 200)))
-        wait_until(lambda: queued_seconds(server) > 20)
+        wait_until(lambda: queued_seconds(server) > 4)
         scheduler, lengths = server.service.recognizer.scheduler, []
         submit = scheduler.submit
         scheduler.submit = lambda clip, *rest: (

@@ -1,6 +1,7 @@
 """What every request passes through: an id, the access checks, its refusal if any, and one line of log."""
 
 import logging
+import random
 import re
 import time
 import uuid
@@ -23,6 +24,7 @@ API_PATHS = frozenset({"/v1/audio/transcriptions", "/v1/listen", "/v1/models", "
 CLIENT_LEFT = 499
 MAX_WARNING_HEADERS = 8
 _CLIENT_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
+_chance = random.Random()
 _STARTS = frozenset({"http.response.start", "websocket.accept", "websocket.http.response.start"})
 
 
@@ -54,7 +56,7 @@ class Gate:
         path = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
         is_open = path in OPEN_PATHS or path.startswith(PAGE_FILES)
         given_id = headers.get(b"x-request-id", b"")
-        exchange = Exchange(given_id.decode() if _CLIENT_ID.fullmatch(given_id) else str(uuid.uuid4()))
+        exchange = Exchange(given_id.decode() if _CLIENT_ID.fullmatch(given_id) else _new_id())
         scope["tachy.exchange"] = exchange
 
         async def send_with_headers(message: Message) -> None:
@@ -89,6 +91,11 @@ class Gate:
             *(exchange.request_id, method, route, exchange.status, exchange.outcome),
             *(exchange.audio_seconds, seconds * 1000, len(exchange.warnings)),
         )
+
+
+def _new_id() -> str:
+    """Not `uuid4`, whose system call gives up the GIL. An id is no secret."""
+    return str(uuid.UUID(int=_chance.getrandbits(128), version=4))
 
 
 def _headers(exchange: Exchange, path: str) -> list[tuple[bytes, bytes]]:

@@ -1,0 +1,177 @@
+"""How many live streams a server holds over real WebSockets on loopback. For cache-aware models.
+
+    python benchmarks/server_streams.py MANIFEST --model MODEL --device cuda --streams 1000
+
+Each stream sends 16-bit PCM to /v1/listen, one chunk a message, in real time, and starts at its own moment.
+A chunk's latency runs from when it was due to be sent to the first result that shows a word from it.
+A chunk without a token draws no message, so shares are of the chunks that had text. A load is held if at
+most 0.1% of those came later than one chunk's length, and every stream closed with all its audio heard.
+"""
+
+import asyncio
+import gc
+import json
+import math
+import random
+import time
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiohttp
+import numpy as np
+
+import server_rig as rig
+from tachy.audio import SAMPLE_RATE
+
+QUERY = "/v1/listen?encoding=linear16&sample_rate=16000&interim_results=true&punctuate=true"
+AUDIO_SECONDS = 120
+CONNECTIONS_A_SECOND = 1000
+SETTLE_SECONDS = 1.0
+CLOSE_PATIENCE = 5.0
+MOST_LATE_SHARE = 0.001
+
+
+@dataclass
+class Tally:
+    latencies: array = field(default_factory=lambda: array("f"))
+    send_lags: array = field(default_factory=lambda: array("f"))
+    endings: Counter = field(default_factory=Counter)
+    words: int = 0
+    server_cores: float = 0.0
+
+
+@dataclass(frozen=True)
+class Load:
+    url: str
+    chunks: list[bytes]
+    chunk_seconds: float
+    begin: float
+    end: float
+
+
+def chunks_shown(result: dict[str, Any], chunk_seconds: float) -> set[int]:
+    """Word times count too, as the server skips an interim result that a newer one has overtaken."""
+    words = result["channel"]["alternatives"][0]["words"]
+    # A mark between utterances is held back on purpose, until a word follows it.
+    spoken = [word for word in words[-4:] if word["punctuated_word"][0].isalnum()]
+    times = [moment for word in spoken for moment in (word["start"] + 0.002, word["end"] - 0.002)]
+    if not result["is_final"]:
+        times.append(result["start"] + result["duration"] - 0.002)
+    return {int(moment / chunk_seconds) for moment in times}
+
+
+async def stream(session: aiohttp.ClientSession, load: Load, start: float, first: int, tally: Tally) -> str:
+    """Chunk n is due at `start` plus n chunks. Returns how the stream ended."""
+    count = math.ceil((load.end - start) / load.chunk_seconds)
+
+    async def send() -> None:
+        for number in range(count):
+            due = start + number * load.chunk_seconds
+            await rig.sleep_until(due)
+            if due >= load.begin:
+                tally.send_lags.append(time.monotonic() - due)
+            await socket.send_bytes(load.chunks[(first + number) % len(load.chunks)])
+        await rig.sleep_until(start + count * load.chunk_seconds)
+        await socket.send_str('{"type": "CloseStream"}')
+
+    await rig.sleep_until(start - 0.2)
+    async with session.ws_connect(load.url + QUERY, compress=0) as socket:
+        sending = asyncio.create_task(send())
+        answered, heard = -1, 0.0
+        async for message in socket:
+            now, result = time.monotonic(), json.loads(message.data)
+            if result["type"] != "Results":
+                heard = result.get("duration", 0.0)
+                continue
+            fresh = [n for n in chunks_shown(result, load.chunk_seconds) if answered < n < count]
+            answered = max(fresh, default=answered)
+            due = (start + number * load.chunk_seconds for number in fresh)
+            tally.latencies.extend(now - moment for moment in due if moment >= load.begin)
+            if result["is_final"]:
+                tally.words += len(result["channel"]["alternatives"][0]["words"])
+        sending.cancel()
+    whole = socket.close_code == 1000 and math.isclose(heard, count * load.chunk_seconds)
+    return "whole" if whole else f"closed {socket.close_code}"
+
+
+def hold(url: str, chunks: list[bytes], streams: int, clients: int, seconds: float) -> dict[str, Any]:
+    chunk_seconds = len(chunks[0]) / 2 / SAMPLE_RATE
+    first_start, ramp = time.monotonic() + 0.6, max(chunk_seconds, streams / CONNECTIONS_A_SECOND)
+    begin = first_start + ramp + SETTLE_SECONDS
+    load = Load(url, chunks, chunk_seconds, begin, begin + seconds)
+
+    async def client(index: int) -> Tally:
+        gc.disable()  # Its pauses would count against the server.
+        tally, chance = Tally(), random.Random(index)
+
+        async def one() -> None:
+            start, first = first_start + chance.uniform(0, ramp), chance.randrange(len(chunks))
+            try:
+                async with asyncio.timeout(load.end + CLOSE_PATIENCE - time.monotonic()):
+                    tally.endings[await stream(session, load, start, first, tally)] += 1
+            except (aiohttp.ClientError, OSError) as error:
+                tally.endings[f"{type(error).__name__} {getattr(error, 'status', '')}".strip()] += 1
+
+        async def watch_server() -> None:
+            for moment, sign in ((load.begin, -1), (load.end, 1)) if index == 0 else ():
+                await rig.sleep_until(moment)
+                figures = await asyncio.to_thread(rig.metrics, url)
+                tally.server_cores += sign * figures["process_cpu_seconds_total"] / seconds
+
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+            await asyncio.gather(watch_server(), *(one() for _ in range(index, streams, clients)))
+        return tally
+
+    tallies = rig.in_processes(clients, client)
+    latencies = np.concatenate([tally.latencies for tally in tallies])
+    lags = np.concatenate([tally.send_lags for tally in tallies])
+    endings = sum((tally.endings for tally in tallies), Counter())
+    late_share = float(np.mean(latencies > chunk_seconds)) if len(latencies) else None
+    audio_seconds = streams * (load.end - first_start - ramp / 2)
+    return {
+        "streams": streams,
+        "held": endings["whole"] == streams and late_share is not None and late_share <= MOST_LATE_SHARE,
+        "late_share": late_share,
+        **rig.percentiles_ms(latencies),
+        "chunks": len(lags),
+        "chunks_with_text": len(latencies),
+        "words_an_audio_second": round(sum(tally.words for tally in tallies) / audio_seconds, 2),
+        "endings": endings,
+        "send_lag": rig.percentiles_ms(lags),
+        "server_cores": round(tallies[0].server_cores, 2),
+    }
+
+
+def chunked(samples: np.ndarray, chunk_ms: int) -> list[bytes]:
+    size = chunk_ms * SAMPLE_RATE // 1000
+    return [chunk.tobytes() for chunk in samples[: len(samples) // size * size].reshape(-1, size)]
+
+
+def main() -> None:
+    parser = rig.argument_parser(__doc__, limit_seconds=0)
+    parser.add_argument(
+        "--streams", default="1000", help="the loads, rising, with commas; N:S runs N for S seconds"
+    )
+    parser.add_argument("--seconds", type=float, default=60, help="measured at each load")
+    parser.add_argument("--chunk-ms", type=int, default=160, help="with --url, it must be the server's")
+    options, serve_arguments = parser.parse_known_args()
+    pairs = (load.partition(":") for load in options.streams.split(","))
+    loads = [(int(streams), float(seconds or options.seconds)) for streams, _, seconds in pairs]
+    options.limit = options.limit or math.ceil(sum(n / CONNECTIONS_A_SECOND + s + 15 for n, s in loads))
+    chunks = chunked(rig.speech(rig.recordings(options.manifest), AUDIO_SECONDS), options.chunk_ms)
+    sizes = ["--chunk-ms", str(options.chunk_ms), "--max-streams", str(max(loads)[0])]
+    with rig.server(options, [*sizes, *serve_arguments]) as url:
+        report = rig.description(url, options) | {"chunk_ms": options.chunk_ms, "loads": []}
+        for streams, seconds in loads:
+            report["loads"].append(
+                {"seconds": seconds} | hold(url, chunks, streams, options.clients, seconds)
+            )
+            if (report["loads"][-1]["late_share"] or 0) > 0.2:
+                break  # A larger load would only spend time.
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()
