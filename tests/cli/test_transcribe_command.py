@@ -18,6 +18,15 @@ from support.recordings import compressed, plain
 pytestmark = pytest.mark.usefixtures("workspace")
 
 
+def interruptible(command, **options):
+    """A child of a background job would otherwise inherit its deafness to Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, **options)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture(scope="module")
 def texts(command_line_model):
     """What the library hears in the three clips."""
@@ -159,7 +168,7 @@ def test_a_terminal_gets_a_bar_with_speed_and_time_left():
     terminal, screen = pty.openpty()
     command, shown = [*TACHY, "transcribe", "many.jsonl"], b""
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=screen, env=environment) as process:
+    with interruptible(command, stdout=subprocess.DEVNULL, stderr=screen, env=environment) as process:
         os.close(screen)
         while b" left" not in shown:
             shown += os.read(terminal, 4096)
@@ -174,7 +183,7 @@ def test_live_gives_one_result_for_each_file():
         " ".join(tachy("transcribe", f"clips/{seed}.wav", "--live").stdout.split()) for seed in (1, 2, 3)
     ]
     assert len(set(texts)) == 3
-    run = tachy("transcribe", "clips", "gone.wav", "--live", "--format", "jsonl")
+    run = tachy("transcribe", "clips", "gone.wav", "--live", "--max-streams", "2", "--format", "jsonl")
     assert run.exit_code == 1
     assert [line.get("text") for line in records(run.stdout)] == [*texts, None]
 
@@ -190,7 +199,7 @@ def test_live_text_adds_up_to_the_final_results():
 
 def test_live_prints_words_before_the_pipe_closes():
     command = [*TACHY, "transcribe", "--live", "-", "--encoding", "mulaw", "--sample-rate", "8000"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with interruptible(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(plain(babble(1, seconds=4), 8_000, "RAW", "ULAW"))
         process.stdin.flush()
         assert process.stdout.read(1).isalpha()

@@ -18,6 +18,8 @@ from tachy.transcript import Transcript
 
 log = logging.getLogger("tachy")
 
+LIVE_FILES_AT_ONCE = 64
+
 
 @dataclass(frozen=True)
 class Task:
@@ -82,12 +84,13 @@ def live_streams(
         except AudioError as error:
             return error
 
-    pool = ThreadPoolExecutor(recognizer.max_streams, "tachy-live-file")
+    streams = min(recognizer.max_streams, LIVE_FILES_AT_ONCE)
+    pool = ThreadPoolExecutor(streams, "tachy-live-file")
     under_way: deque[Future[Transcript | AudioError]] = deque()
     try:
         for source in sources:
             under_way.append(pool.submit(listen, source))
-            if len(under_way) >= 4 * recognizer.max_streams:
+            if len(under_way) >= 4 * streams:
                 yield under_way.popleft().result()
         while under_way:
             yield under_way.popleft().result()

@@ -46,6 +46,7 @@ def eval(
     memory_gb: options.MemoryGb = None,
     threads: options.Threads = None,
     chunk_ms: options.ChunkMs = None,
+    max_streams: recognition.MaxStreams = EngineOptions.max_streams,
 ) -> None:
     """Measure the word error rate and the speed on recordings with known text."""
     from tachy.batch.runner import run_batch
@@ -58,6 +59,7 @@ def eval(
         memory_gb=memory_gb,
         threads=threads,
         chunk_ms=chunk_ms,
+        max_streams=max_streams,
     )
     mix = recognition.ChannelMode.mix
     task = recognition.make_task(boost, boost_file, language, mix, max_audio_seconds, max_file_mb)
@@ -68,7 +70,7 @@ def eval(
         if item.entry and not isinstance(outcome, str):
             pairs.append((item.entry.text or "", outcome.text))
 
-    with recognition.open_transcriber(model, device, engine, task, live, len(items)) as (
+    with recognition.open_transcriber(model, device, engine, task, live) as (
         transcriber,
         devices,
     ):

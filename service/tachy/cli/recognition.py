@@ -19,9 +19,7 @@ if TYPE_CHECKING:
     from tachy.batch.transcribers import Task
     from tachy.recognizer import Recognizer
 
-    Opener = Callable[[int], AbstractContextManager[tuple[Transcriber, str]]]
-
-LIVE_FILES_AT_ONCE = 64
+    Opener = Callable[[], AbstractContextManager[tuple[Transcriber, str]]]
 
 
 class ChannelMode(StrEnum):
@@ -37,6 +35,9 @@ Language = Annotated[str | None, setting("language", "A code such as de or en-US
 Channels = Annotated[ChannelMode, setting("channels", "Mix the channels, or transcribe each on its own.")]
 MaxAudioSeconds = Annotated[
     float | None, setting("max-audio-seconds", "Refuse a longer recording.", panel="Limits")
+]
+MaxStreams = Annotated[
+    int, setting("max-streams", "Live streams that one replica holds.", panel="Model and device")
 ]
 MaxFileMb = Annotated[float | None, setting("max-file-mb", "Refuse a larger file.", panel="Limits")]
 
@@ -66,22 +67,22 @@ def make_task(
     return Task(checked_phrases(phrases), language or None, channels.value, limits)
 
 
-def open_recognizer(model: str, device: str, engine: EngineOptions, streams: int) -> "Recognizer":
+def open_recognizer(model: str, device: str, engine: EngineOptions) -> "Recognizer":
     from tachy.recognizer import load
 
-    recognizer = load(model, device, **asdict(engine) | {"max_streams": min(streams, LIVE_FILES_AT_ONCE)})
+    recognizer = load(model, device, **asdict(engine))
     log.info("Using %s on %s.", recognizer.checkpoint.name, ", ".join(recognizer.scheduler.devices))
     return recognizer
 
 
 @contextmanager
 def open_transcriber(
-    model: str, device: str, engine: EngineOptions, task: "Task", live: bool, inputs: int
+    model: str, device: str, engine: EngineOptions, task: "Task", live: bool
 ) -> Iterator[tuple["Transcriber", str]]:
     """A source of results for the batch runner, and the devices that it runs on."""
     from tachy.batch.transcribers import live_streams, whole_files
 
-    with open_recognizer(model, device, engine, streams=inputs if live else 1) as recognizer:
+    with open_recognizer(model, device, engine) as recognizer:
         yield (
             partial(live_streams if live else whole_files, recognizer, task),
             ", ".join(recognizer.scheduler.devices),

@@ -74,6 +74,7 @@ def transcribe(
     memory_gb: options.MemoryGb = None,
     threads: options.Threads = None,
     chunk_ms: options.ChunkMs = None,
+    max_streams: recognition.MaxStreams = EngineOptions.max_streams,
 ) -> None:
     """Transcribe recordings of any format and length."""
     from tachy.batch.follow import file_blocks, piped_blocks
@@ -87,6 +88,7 @@ def transcribe(
         memory_gb=memory_gb,
         threads=threads,
         chunk_ms=chunk_ms,
+        max_streams=max_streams,
     )
     task = recognition.make_task(boost, boost_file, language, channels, max_audio_seconds, max_file_mb)
     chosen = format.value if format else format_of(output)
@@ -104,7 +106,7 @@ def transcribe(
     if output and any(path != STDIN and _same_file(path, output) for path in paths):
         raise OptionError(f"{output} is an input. Choose another --output.")
 
-    one_stream = partial(recognition.open_recognizer, model, device, engine, 1)
+    one_stream = partial(recognition.open_recognizer, model, device, engine)
     items = [] if piped else list_inputs(paths)
     if piped:
         blocks = piped_blocks(_decoder(encoding, sample_rate), task.limits, STDIN)
@@ -129,7 +131,7 @@ def _run(items: Sequence["Item"], output: "Output", open_transcriber: "recogniti
     if done := len(items) - len(pending):
         log.info("Resuming: %s of %s are done already.", f"{done:,}", f"{len(items):,}")
     if any(not item.problem for item in pending):
-        with open_transcriber(len(pending)) as (transcriber, _):
+        with open_transcriber() as (transcriber, _):
             summary = run_batch(pending, transcriber, output.write)
     else:
         summary = run_batch(pending, no_results, output.write)
