@@ -44,13 +44,15 @@ class Pipe:
         return self.data.write(data)
 
 
-def compressed(samples, rate, container, codec, *, piped=False, options=None, layout=None, pause=(0, 0)):
+def compressed(
+    samples, rate, container, codec, *, piped=False, options=None, layout=None, pause=(0, 0), **settings
+):
     """`samples` is [frames] or [frames, channels]. `pause` is (at, seconds): a jump in the timestamps."""
     planes = np.ascontiguousarray(samples.reshape(len(samples), -1).T)
     layout = layout or {1: "mono", 2: "stereo"}[len(planes)]
     file = Pipe() if piped else io.BytesIO()
     with av.open(file, "w", container, container_options=options or {}) as output:
-        track = output.add_stream(codec, rate=rate, layout=layout)
+        track = output.add_stream(codec, rate=rate, layout=layout, **settings)
         frame = av.AudioFrame.from_ndarray(planes, "fltp", layout)
         frame.sample_rate, frame.pts = rate, 0
         for packet in [*track.encode(frame), *track.encode(None)]:
