@@ -35,6 +35,8 @@ def _tachy(
 register(app, "serve")
 register(app, "transcribe")
 register(app, "eval")
+register(app, "align")
+register(app, "adapt")
 register(app, "doctor")
 
 

@@ -1,0 +1,1 @@
+"""Teaching a model a user's vocabulary and voices from a manifest of their own clips."""

@@ -1,0 +1,117 @@
+"""The steps of `tachy adapt`: encode once, score, train, score again, save."""
+
+import logging
+from collections import ChainMap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tachy.adaptation.clips import Lesson, choose_set_aside, encode_lessons, read_lessons
+from tachy.scoring import choose_normalizer, count_errors
+from tachy.stage import Stage
+from tachy_engines.checkpoints.assembly import assemble
+from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
+from tachy_engines.checkpoints.folder import save_folder
+from tachy_engines.encoder import open_encoder
+from tachy_engines.errors import ModelError
+from tachy_engines.lattice.batches import Example, make_example
+from tachy_engines.lattice.head import Floats, Head
+from tachy_engines.lattice.training import Recipe, Trainer, training_on
+from tachy_engines.options import EngineOptions
+
+log = logging.getLogger("tachy")
+
+BATCH_CLIPS = 16
+PASSES = 20
+LEAST_STEPS, MOST_STEPS = 100, 5000
+LEARNING_RATE = 3e-4
+_SKIPS_SHOWN = 20
+
+
+class Outcome(NamedTuple):
+    output: str
+    clips: int
+    set_aside: int
+    skipped: int
+    steps: int
+    wer_before: float
+    wer_after: float
+
+
+def adapt_model(
+    checkpoint: Checkpoint,
+    manifest: Path,
+    output: Path,
+    device: str,
+    options: EngineOptions,
+    *,
+    steps: int | None = None,
+    learning_rate: float | None = None,
+    language: str | None = None,
+) -> Outcome:
+    """`device` is named by `resolve_devices`."""
+    skipped: list[int] = []
+
+    def skip(line: int, problem: str) -> None:
+        skipped.append(line)
+        if len(skipped) <= _SKIPS_SHOWN:
+            log.warning("%s, line %d is left out: %s", manifest, line, problem)
+
+    lessons = read_lessons(manifest, checkpoint, language, skip)
+    choose_set_aside(lessons)  # Refuses too few clips before the engine is built.
+    with training_on(device, options.threads):
+        encoded: list[tuple[Lesson, Example]] = []
+        with open_encoder(checkpoint, device, options) as encoder, Stage("Encoding", len(lessons)) as stage:
+            for lesson, features in encode_lessons(lessons, encoder, skip, stage.reach):
+                if not np.isfinite(features).all():
+                    raise ModelError("The encoder gave NaN or infinity. Use --precision fp32.")
+                encoded.append((lesson, make_example(features, lesson.labels, device)))
+        if len(skipped) > _SKIPS_SHOWN:
+            log.warning("%s more lines are left out.", f"{len(skipped) - _SKIPS_SHOWN:,}")
+        aside = choose_set_aside([lesson for lesson, _ in encoded])
+        examples = [example for index, (_, example) in enumerate(encoded) if index not in aside]
+        tests = [
+            (encoded[index][0].text, encoded[index][1].features.cpu().float().numpy()) for index in aside
+        ]
+
+        before = word_error_rate(checkpoint, tests, options, language)
+        log.info("WER on the %d clip(s) set aside, before: %.1f%%.", len(tests), 100 * before)
+        recipe = adaptation_recipe(len(examples), steps, learning_rate)
+        adapted = with_weights(checkpoint, train(checkpoint, examples, recipe, device))
+    save_folder(adapted, output)
+    after = word_error_rate(adapted, tests, options, language)
+    log.info("WER on the %d clip(s) set aside, after: %.1f%%.", len(tests), 100 * after)
+    if after > before:
+        log.warning("The adapted model is worse on them. Add clips, or lower --steps or --learning-rate.")
+    return Outcome(str(output), len(examples), len(tests), len(skipped), recipe.steps, before, after)
+
+
+def adaptation_recipe(clips: int, steps: int | None = None, learning_rate: float | None = None) -> Recipe:
+    steps = steps or min(max(PASSES * clips // BATCH_CLIPS, LEAST_STEPS), MOST_STEPS)
+    return Recipe(steps, learning_rate or LEARNING_RATE, BATCH_CLIPS)
+
+
+def train(checkpoint: Checkpoint, examples: Sequence[Example], recipe: Recipe, device: str) -> Weights:
+    trainer = Trainer(checkpoint.config, checkpoint.weights, recipe, device)
+    with Stage("Training", recipe.steps) as stage:
+        return trainer.run(examples, lambda step, loss: stage.reach(step, f"loss {loss:.3f}"))
+
+
+def with_weights(checkpoint: Checkpoint, trained: Weights) -> Checkpoint:
+    weights = ChainMap(dict(trained), checkpoint.weights)  # type: ignore[arg-type]
+    return assemble(checkpoint.name, checkpoint.config, weights, checkpoint.vocabulary, base=checkpoint.base)
+
+
+def word_error_rate(
+    checkpoint: Checkpoint,
+    tests: Sequence[tuple[str, Floats]],
+    options: EngineOptions,
+    language: str | None = None,
+) -> float:
+    """Of greedy decoding, on (text, the frozen encoder's output) pairs, scored as `tachy eval` does."""
+    head, references = Head(checkpoint, options), [text for text, _ in tests]
+    decoded = head.decode([head.project(features) for _, features in tests])
+    hypotheses = [checkpoint.vocabulary.decode(tokens.ids.tolist()) for tokens in decoded]
+    return count_errors(zip(references, hypotheses, strict=True), choose_normalizer(references, language)).wer

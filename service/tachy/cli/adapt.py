@@ -1,0 +1,88 @@
+"""`tachy adapt`."""
+
+import importlib.util
+import json
+import math
+import os
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from tachy.cli import options, recognition
+from tachy.cli.options import log, setting
+from tachy_engines.checkpoints import DEFAULT_MODEL
+from tachy_engines.errors import OptionError
+from tachy_engines.options import EngineOptions, Precision
+
+
+def adapt(
+    manifest: Annotated[
+        Path, typer.Argument(metavar="MANIFEST", help="A NeMo manifest of clips and their text.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The model folder to write.")],
+    steps: Annotated[
+        int | None, setting("steps", "By default about 20 passes over the clips.", min=1)
+    ] = None,
+    learning_rate: Annotated[
+        float | None, setting("learning-rate", "Lower learns less, and forgets less. By default 0.0003.")
+    ] = None,
+    language: recognition.Language = None,
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = options.DEFAULT_DEVICE,
+    precision: options.Precision = None,
+    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
+    batch_seconds: options.BatchSeconds = None,
+    memory_gb: options.MemoryGb = None,
+    threads: options.Threads = None,
+    chunk_ms: options.ChunkMs = None,
+) -> None:
+    """Teach a model your vocabulary and voices, from your own transcribed clips."""
+    from tachy_engines.checkpoints import load_checkpoint
+    from tachy_engines.lattice.device import resolve_one_device
+    from tachy_engines.lattice.losses import TRAIN_INSTALL_HINT
+
+    engine = EngineOptions(
+        cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
+    )
+    if learning_rate is not None and not 0 < learning_rate < math.inf:
+        raise OptionError(f"--learning-rate is {learning_rate:g}. Use a positive number, or leave it out.")
+    if missing := [name for name in ("torch", "numba") if importlib.util.find_spec(name) is None]:
+        raise OptionError(f"Adapting needs {' and '.join(missing)}. {TRAIN_INSTALL_HINT}")
+    if not manifest.exists():
+        raise OptionError(f"There is no {manifest}. Check the path.")
+    output = output.expanduser()
+    _check_output(output)
+    device = resolve_one_device(device)
+    checkpoint = load_checkpoint(model)
+    if checkpoint.folder and output.exists() and output.samefile(checkpoint.folder):
+        raise OptionError(
+            f"{output} holds the model being adapted, which would be lost. Choose another --output."
+        )
+
+    from tachy.adaptation.adapt import adapt_model
+
+    log.info("Using %s on %s.", checkpoint.name, device)
+    outcome = adapt_model(
+        checkpoint,
+        manifest,
+        output,
+        device,
+        engine,
+        steps=steps,
+        learning_rate=learning_rate,
+        language=language,
+    )
+    log.info("Use it with --model %s", output)
+    print(json.dumps(outcome._asdict()))
+    if outcome.skipped:
+        raise typer.Exit(options.SOME_INPUT_FAILED)
+
+
+def _check_output(output: Path) -> None:
+    """Now, rather than after the training."""
+    nearest = next(path for path in (output, *output.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise OptionError(f"Cannot write a model to {output}. Choose a folder that you may write to.")
+    if (output / "config.json").exists():
+        raise OptionError(f"{output} holds a model of another format. Choose another --output.")

@@ -1,0 +1,107 @@
+"""`tachy align`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from tachy.cli import options, recognition
+from tachy.cli.options import log, setting
+from tachy.cli.transcribe import OutputFormat
+from tachy_engines.checkpoints import DEFAULT_MODEL
+from tachy_engines.errors import OptionError
+from tachy_engines.options import EngineOptions, Precision
+
+if TYPE_CHECKING:
+    from tachy.transcript import Transcript
+
+
+def align(
+    audio: Annotated[Path, typer.Argument(metavar="AUDIO", help="An audio or video file.")],
+    text_file: Annotated[Path, typer.Argument(metavar="TEXT_FILE", help="Its transcript, as plain text.")],
+    format: Annotated[
+        OutputFormat | None,
+        setting("format", "By default what --output's name implies, or text: a word a line."),
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")] = None,
+    language: recognition.Language = None,
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = options.DEFAULT_DEVICE,
+    precision: options.Precision = None,
+    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
+    batch_seconds: options.BatchSeconds = None,
+    memory_gb: options.MemoryGb = None,
+    threads: options.Threads = None,
+    chunk_ms: options.ChunkMs = None,
+) -> None:
+    """Time each word of a transcript that you already have."""
+    from tachy.audio import AudioError
+    from tachy.batch.formats import render
+    from tachy.batch.inputs import Item
+    from tachy.batch.output import format_of
+    from tachy.batch.textfile import read_text
+
+    engine = EngineOptions(
+        cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
+    )
+    output = None if output == Path("-") else output
+    chosen = format.value if format else format_of(str(output) if output else None)
+    if output:
+        _check_output(output, audio, text_file)
+    try:
+        transcript = _align(audio, read_text(text_file), language, model, device, engine)
+    except AudioError as error:
+        log.error("%s: %s", audio, error)
+        if chosen == "jsonl" and not output:
+            sys.stdout.buffer.write(render(Item(str(audio), None), str(error), chosen))
+        raise typer.Exit(options.SOME_INPUT_FAILED) from None
+    for warning in transcript.warnings:
+        log.warning("%s", warning)
+    result = _table(transcript) if chosen == "text" else render(Item(str(audio), None), transcript, chosen)
+    if output:
+        output.write_bytes(result)
+    else:
+        sys.stdout.buffer.write(result)
+        sys.stdout.buffer.flush()
+
+
+def _check_output(output: Path, *inputs: Path) -> None:
+    if output.is_dir() or not output.parent.is_dir():
+        raise OptionError(f"Cannot write {output}. Name a file in a folder that exists.")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise OptionError(f"{output} is one of the inputs. Choose another --output.")
+
+
+def _align(
+    audio: Path, text: str, language: str | None, model: str, device: str, engine: EngineOptions
+) -> "Transcript":
+    from tachy.alignment.aligner import Alignment
+    from tachy.audio import open_audio
+    from tachy.stage import Stage
+    from tachy_engines.checkpoints import load_checkpoint
+    from tachy_engines.encoder import open_encoder
+    from tachy_engines.lattice.device import resolve_one_device
+    from tachy_engines.lattice.head import Head
+
+    device = resolve_one_device(device)
+    if audio.is_file() or not audio.exists():  # A pipe can be read only once.
+        with open_audio(audio) as reader:
+            next(iter(reader), None)
+    checkpoint = load_checkpoint(model)
+    alignment = Alignment(checkpoint, text, language)
+    log.info("Using %s on %s.", checkpoint.name, device)
+    with open_encoder(checkpoint, device, engine) as encoder, Stage("Seconds heard") as stage:
+
+        def report(heard: float, expected: float | None) -> None:
+            stage.total = expected
+            stage.reach(heard)
+
+        return alignment.run(audio, encoder, Head(checkpoint, engine), report)
+
+
+def _table(transcript: "Transcript") -> bytes:
+    lines = (
+        f"{word.start:.3f}\t{word.end:.3f}\t{word.confidence:.3f}\t{word.word}\n" for word in transcript.words
+    )
+    return "".join(lines).encode()

@@ -1,0 +1,128 @@
+"""`tachy adapt`, on a toy language."""
+
+import json
+
+import numpy as np
+import pytest
+import soundfile
+
+import tachy as library
+from support.command_line import tachy
+from support.tone_speech import untrained_model, utterance
+from tachy.adaptation.clips import choose_set_aside, read_lessons
+from tachy.labels import Labeller
+from tachy_engines.checkpoints import load_checkpoint
+from tachy_engines.vocabulary import CHARACTERS, Vocabulary
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return untrained_model(tmp_path_factory.mktemp("untrained"))
+
+
+def assert_learnt(taught):
+    report = taught.report
+    assert (report["clips"], report["set_aside"], report["skipped"], report["steps"]) == (90, 10, 0, 300)
+    assert report["wer_before"] > 0.8 and report["wer_after"] < 0.1
+    assert "Training: 300 of 300, loss" in taught.stderr
+    samples, words = utterance(1000, 5)
+    with library.load(taught.after, "cpu", threads=1) as recognizer:
+        assert recognizer.transcribe(samples).text == " ".join(word for word, _, _ in words)
+
+
+def test_the_written_model_has_learnt_the_language(taught):
+    assert_learnt(taught)
+
+
+@pytest.mark.gpu
+def test_adapting_on_the_gpu(teach):
+    assert_learnt(teach((0, 1, 2, 3, 4), "cuda"))
+
+
+def test_only_predictor_and_joint_change(taught):
+    before, after = (load_checkpoint(folder).weights for folder in (taught.before, taught.after))
+    changed = {name for name in before if not np.array_equal(before[name], after[name])}
+    assert changed == {name for name in before if name.startswith(("decoder.", "joint."))}
+    assert not after["decoder.prediction.embed.weight"][-1].any()
+
+
+def test_unusable_lines_are_named_and_the_rest_is_learnt(model, tone_manifest, tmp_path):
+    soundfile.write(tmp_path / "long.wav", np.zeros(16_000 * 7), 16_000)
+    soundfile.write(tmp_path / "short.wav", np.zeros(100), 16_000)
+    clip = str(tone_manifest.parent / "0.wav")
+    rows = [
+        {"audio_filepath": "gone.wav", "text": "ba"},
+        {"audio_filepath": "long.wav", "text": "ba"},
+        {"audio_filepath": "short.wav", "text": "ba"},
+        {"audio_filepath": clip},
+        {"audio_filepath": clip, "text": "ba 42"},
+        "not an object",
+        {"audio_filepath": clip, "text": "Ba, \u201cdo\u201d!"},
+        {"audio_filepath": clip, "offset": 0.01, "duration": 0.15, "text": ""},
+        {"audio_filepath": clip, "offset": 0.2, "text": "ke"},
+    ]
+    manifest = tmp_path / "m.jsonl"
+    manifest.write_text("\r\n".join(map(json.dumps, rows)), encoding="utf-8-sig")
+    result = tachy(
+        *("adapt", manifest, "-o", tmp_path / "new" / "model", "--model", model, "--device", "cpu"),
+        *("--steps", 2, "--max-clip-seconds", 5),
+    )
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["skipped"], report["clips"] + report["set_aside"]) == (1, 6, 3)
+    causes = [
+        "gone.wav",
+        "longer than",
+        "cannot hold",
+        '"text" is missing',
+        "cannot spell '42'",
+        "JSON object",
+    ]
+    for line, cause in enumerate(causes, start=1):
+        assert any(f"line {line} " in text and cause in text for text in result.stderr.splitlines())
+    assert load_checkpoint(tmp_path / "new" / "model").fingerprint != load_checkpoint(model).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("{one} -o {new}", "Give at least two"),
+        ("{new} -o {new}", "There is no"),
+        ("{manifest} -o {one}/model", "Cannot write"),
+        ("{manifest} -o {model}", "would be lost"),
+        ("{manifest} -o {new} --learning-rate 0", "Use a positive number"),
+        ("{manifest} -o {new} --learning-rate 1e30 --steps 9", "diverged"),
+        ("{manifest} -o {new} --device cpu,cpu", "one device"),
+    ],
+)
+def test_wrong_usage_writes_nothing(arguments, message, model, tone_manifest, tmp_path):
+    (tmp_path / "one").write_text('{"audio_filepath": "a.wav", "text": "ba"}')
+    paths = {"one": tmp_path / "one", "new": tmp_path / "new", "manifest": tone_manifest, "model": model}
+    result = tachy(
+        "adapt", "--model", model, "--device", "cpu", *(part.format(**paths) for part in arguments.split())
+    )
+    assert result.exit_code == 2 and message in result.stderr
+    assert not result.stdout and not paths["new"].exists()
+
+
+def test_a_repeated_clip_is_never_both_learnt_and_scored(model, tone_manifest):
+    lessons = read_lessons(tone_manifest, load_checkpoint(model), None, pytest.fail)
+    aside = choose_set_aside(lessons * 2)
+    assert len(aside) == 20 and {index % 100 + 100 for index in aside} < aside
+
+
+@pytest.mark.parametrize(
+    ("extra", "text", "spelling"),
+    [
+        (
+            "",
+            "Don\u2019t  say \u2018Caf\u00e9\u2019\u2014well-known, \ufb01ne.",
+            "don't say cafe well known fine",
+        ),
+        ("", "Stra\u00dfe co\u00adop e\u0301", "strasse coop e"),
+        ("", "room 12", None),
+        ("", "\u043c\u0438\u0440", None),
+        ("C\u00e9.,12", "Cafe\u0301, Room 12.", "Caf\u00e9, room 12."),
+    ],
+)
+def test_text_is_brought_as_near_as_the_vocabulary_allows(extra, text, spelling):
+    assert Labeller(Vocabulary((*CHARACTERS, *extra))).spelling(text) == spelling
