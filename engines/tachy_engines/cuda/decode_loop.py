@@ -1,7 +1,7 @@
 """The greedy loop: decoder, state copy, joint and advance, repeated on the device."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -77,7 +77,7 @@ class DecodeLoop:
         )
         self._loops: dict[int, CapturedGraph] = {}
         for rows in row_counts:
-            self.bind(rows, self._window(rows))
+            self.bind(rows, self._window(rows), self.addresses)
             for engine in engines:
                 engine.enqueue(self.stream)
             self.stream.synchronize()
@@ -95,9 +95,9 @@ class DecodeLoop:
             self._launch(self._suspend, rows, "rows cursors state slot_cursors slot_state")
         buffers.download(self.stream)
 
-    def bind(self, rows: int, window: int) -> None:
+    def bind(self, rows: int, window: int, addresses: Mapping[str, int]) -> None:
         for engine in (self.decoder, self.joint):
-            engine.bind(self._shapes(rows, window), self.addresses, self._scratch)
+            engine.bind(self._shapes(rows, window), addresses, self._scratch)
 
     def _enqueue_step(self, rows: int, condition: int) -> None:
         addresses = self.addresses
