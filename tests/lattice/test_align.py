@@ -90,7 +90,7 @@ def test_memory_does_not_grow_with_the_audio(align, tmp_path, monkeypatch):
     monkeypatch.setattr("tachy.alignment.hearing._SAMPLES_AT_ONCE", 16_000 * 10)
     samples, truth = utterance(504, 40)
     peaks = []
-    for repeats in (2, 8):
+    for repeats in (8, 16):
         soundfile.write(tmp_path / "long.wav", np.tile(samples, repeats), 16_000)
         tracemalloc.start()
         words = align(tmp_path / "long.wav", [word for word, _, _ in truth] * repeats).words
@@ -99,7 +99,7 @@ def test_memory_does_not_grow_with_the_audio(align, tmp_path, monkeypatch):
         seconds = len(samples) / 16_000
         everything = [(w, a + n * seconds, b + n * seconds) for n in range(repeats) for w, a, b in truth]
         assert share_on_time(words, everything) > 0.95
-    assert peaks[1] - peaks[0] < 6 * samples.nbytes / 10
+    assert peaks[1] - peaks[0] < 8 * samples.nbytes / 10
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from tachy.alignment.words import HeardWord, WrittenWord
 SURE_RUN = 3
 """So many words in a row are not heard as written by chance."""
 MAX_NODES = 120_000
+_SHORT_GAP_WORDS = 8
+"""Among so few words, even a single match is unlikely to be chance."""
 _WORDS_IN_A_STRETCH = 5
 _SLACK_FRAMES = 2
 _UNHEARD_FRAMES = 40
@@ -102,7 +104,8 @@ class Divider:
             return
         tokens = self._tokens_before[words.stop] - self._tokens_before[words.start]
         most_frames = max(1, MAX_NODES // (tokens + _THINNEST) - _THINNEST)
-        if len(frames) <= most_frames and tokens * _THINNEST <= MAX_NODES:
+        fits = len(frames) <= most_frames and tokens * _THINNEST <= MAX_NODES
+        if fits and not (runs and max(len(words), len(heard)) <= _SHORT_GAP_WORDS):
             yield stretch
         elif runs:
             yield from self._around(runs, 1, stretch, heard)
