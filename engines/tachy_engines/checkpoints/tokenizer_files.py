@@ -14,11 +14,12 @@ def sentencepiece_vocabulary(data: bytes) -> Vocabulary:
     try:
         model = SentencePieceProcessor()
         model.LoadFromSerializedProto(data)
-    except (RuntimeError, OSError):
+        ids = list(range(model.get_piece_size()))
+        pieces = tuple(model.id_to_piece(ids))
+    except (RuntimeError, OSError, ValueError):
         raise ModelError("Its SentencePiece tokenizer is damaged. Download or copy it again.") from None
-    ids = list(range(model.get_piece_size()))
     return Vocabulary(
-        pieces=tuple(model.id_to_piece(ids)),
+        pieces=pieces,
         unknown=model.unk_id(),
         control=frozenset(filter(model.is_control, ids)),
         byte_fallback=any(map(model.is_byte, ids)),

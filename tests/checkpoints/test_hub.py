@@ -1,0 +1,121 @@
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+from huggingface_hub import constants
+from safetensors.numpy import load_file, save
+
+from support.local_hub import COMMIT, local_hub
+from support.model_files import refusal
+from support.oracles import NEMO_FILE, SHARDED_FOLDER, TRANSFORMERS_FOLDER
+from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
+from tachy_engines.checkpoints.assembly import assemble
+from tachy_engines.checkpoints.checkpoint import HubBase
+from tachy_engines.checkpoints.folder import save_folder
+from tachy_engines.checkpoints.seeded import seeded_checkpoint
+from tachy_engines.config import HeadConfig, ModelConfig, Wav2Vec2Config
+
+
+def point_at(url, monkeypatch):
+    monkeypatch.setattr(constants, "ENDPOINT", url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with local_hub() as server:
+        point_at(server.url, monkeypatch)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        yield server
+
+
+def files_of(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()} | {
+        "README.md": b"a",
+        "model.onnx": b"b",
+    }
+
+
+def test_only_the_nemo_file_is_fetched_and_only_once(hub):
+    hub.repositories["a/b"] = files_of(TRANSFORMERS_FOLDER) | {"b.nemo": NEMO_FILE.read_bytes()}
+    assert load_checkpoint("a/b").fingerprint == load_checkpoint(NEMO_FILE).fingerprint
+    assert hub.downloads == ["b.nemo"]
+    asked = hub.requests
+    assert load_checkpoint("https://huggingface.co/a/b").name == "a/b"
+    assert hub.requests == asked
+
+
+def test_a_sharded_repository_resumes_where_it_stopped(hub, tmp_path):
+    hub.repositories["a/b"] = files_of(SHARDED_FOLDER)
+    assert load_checkpoint("a/b").fingerprint == load_checkpoint(SHARDED_FOLDER).fingerprint
+    needed = {file.name for file in SHARDED_FOLDER.iterdir()} - {
+        "generation_config.json",
+        "tokenizer_config.json",
+    }
+    assert sorted(hub.downloads) == sorted(needed)
+
+    shard = max((tmp_path / "hub").rglob("model-*.safetensors"))
+    shard.resolve().unlink()
+    hub.downloads.clear()
+    load_checkpoint("a/b")
+    assert hub.downloads == [shard.name]
+    asked = hub.requests
+    load_checkpoint("a/b")
+    assert hub.requests == asked
+
+
+def test_another_kind_of_model_is_refused_before_its_weights(hub):
+    hub.repositories["a/b"] = {"config.json": b'{"model_type": "whisper"}', "model.safetensors": b"large"}
+    assert "model_type is 'whisper'" in refusal("a/b")
+    assert hub.downloads == ["config.json"]
+
+
+def test_a_folder_stores_only_what_its_base_does_not_supply(hub, tmp_path):
+    encoder = Wav2Vec2Config(1, 16, 2, 16, conv_channels=8, position_groups=2, adapter_width=8)
+    seeded = seeded_checkpoint(ModelConfig(encoder, HeadConfig(28, 8, 1, 8)), 0)
+    frozen = {name: tensor for name, tensor in seeded.weights.items() if name.startswith("wav2vec2.")}
+    tuned = "wav2vec2.encoder.layer_norm.bias"
+    base = frozen | {tuned: frozen[tuned] + 1, "lm_head.bias": frozen[tuned]}
+    hub.repositories["a/base"] = {"model.safetensors": save(base)}
+    checkpoint = assemble(
+        "a", seeded.config, seeded.weights, seeded.vocabulary, base=HubBase("a/base", COMMIT)
+    )
+    save_folder(checkpoint, tmp_path / "small")
+
+    (stored,) = (tmp_path / "small").glob("*.safetensors")
+    assert set(load_file(stored)) == set(seeded.weights) - set(frozen) | {tuned}
+    asked = hub.requests
+    read = load_checkpoint(tmp_path / "small")
+    assert (read.fingerprint, read.base, hub.requests) == (seeded.fingerprint, checkpoint.base, asked)
+    hub.repositories["a/small"] = files_of(tmp_path / "small")
+    assert load_checkpoint("a/small").fingerprint == seeded.fingerprint
+
+
+def test_a_model_that_cannot_be_fetched_names_the_ways_out(hub, monkeypatch):
+    messages = [refusal(DEFAULT_MODEL)]
+    assert (hub.requests, "HTTP 404" in messages[0]) == (1, True)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        point_at(f"http://127.0.0.1:{deaf.getsockname()[1]}", monkeypatch)
+        messages.append(refusal(DEFAULT_MODEL))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+        messages.append(refusal(DEFAULT_MODEL))
+    assert "refused" in messages[1] and "HF_HUB_OFFLINE" in messages[2]
+    assert all("--model starter" in message and ".nemo file" in message for message in messages)
+
+
+def test_progress_goes_to_standard_error(hub, tmp_path):
+    hub.repositories["a/b"] = {"b.nemo": NEMO_FILE.read_bytes()}
+    program = "from tachy_engines.checkpoints import load_checkpoint; load_checkpoint('a/b')"
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    # With this position the bar is drawn although standard error is no terminal.
+    environment |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "home"), "TQDM_POSITION": "-1"}
+    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (0, "")
+    assert "b.nemo" in run.stderr and "100%" in run.stderr
