@@ -16,6 +16,7 @@ import sys
 import time
 from collections import Counter
 from difflib import SequenceMatcher
+from statistics import median
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -26,8 +27,8 @@ from server_http import closed_loop
 
 CLIPS, LIVE_CLIPS, LIVE_SECONDS = 40, 4, 2
 ROUNDS, WARM_UP_ROUNDS = 5, 2
-MOST_GROWTH = 0.05
-"""Of the resident memory, from the end of the warm-up to the end."""
+MOST_GROWTH_MB = 32
+"""From the median of the first three readings to that of the last three. Single readings wander by 20."""
 MIX = {
     "json": 40, "text": 8, "verbose_json": 8, "stream": 8, "deepgram": 16, "socket": 2,
     "bad file": 6, "bad form": 2, "too large": 2, "drop uploading": 3, "drop waiting": 4, "drop socket": 1,
@@ -204,7 +205,7 @@ def _summary(
         for name in ("process_resident_memory_bytes", "tachy_gpu_memory_bytes")
     )
     still_open = figures[-1]["tachy_open_requests"] + figures[-1]["tachy_open_streams"]
-    flat = all(series[-1] <= series[0] * (1 + MOST_GROWTH) for series in (memory, gpu_memory))
+    flat = all(median(series[3:]) <= median(series[:3]) + MOST_GROWTH_MB for series in (memory, gpu_memory))
     return {
         "passed": not faults and flat and not still_open and verdicts["own text"] > 0,
         "requests": verdicts.total(),

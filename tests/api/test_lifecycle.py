@@ -13,6 +13,7 @@ from websockets.exceptions import InvalidStatus
 from support.beeps import PLAIN_SENTENCE, SENTENCE, BeepBackend, beeps, pcm16
 from support.servers import process, running, wait_until
 from support.sockets import LISTEN, REALTIME, command, final_text, read_to_close, realtime_event
+from tachy.api.probe import is_ready
 
 # `tachy serve` on the beep back end, whose device waits for a file, and fails if the file says so.
 SERVE_BEEPS = """
@@ -47,8 +48,9 @@ def test_nothing_is_served_until_the_model_is_ready(wav):
         with pytest.raises(InvalidStatus, match="503"):
             server.socket(LISTEN)
         assert server.metric("tachy_ready") == 0
+        assert not is_ready(server.http.base_url.port)
         loaded.set()
-        wait_until(lambda: server.http.get("/health").status_code == 200)
+        wait_until(lambda: is_ready(server.http.base_url.port))
         assert server.post(wav).json()["text"] == SENTENCE
 
 

@@ -1,11 +1,13 @@
 """Limits, priorities, clients that leave, and the figures that show them."""
 
+import gc
 import json
 import socket as sockets
 import struct
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -249,3 +251,38 @@ def test_metrics_count_what_was_served(wav):
         ]
         for name, labels, value in expected:
             assert server.metric(name, **labels) == pytest.approx(value), name
+
+
+def test_no_upload_is_left_to_the_garbage_collector():
+    """The server collects rarely, so a cycle that held one upload would hold hundreds."""
+    good, bad = plain(beeps(SENTENCE, rate=192_000), 192_000), b"not audio " * 50_000
+    part = b'--b\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
+    requests = [("/v1/listen", audio) for audio in (good, bad)] + [
+        (TRANSCRIPTIONS, part % (b"file", audio) + part % (b"stream", stream) + b"--b--")
+        for audio in (good, bad)
+        for stream in (b"true", b"false", b"wrong")
+    ]
+
+    def send_all():
+        for (path, body), how in product(requests, ("stays", "leaves", "breaks off")):
+            with server.begin_post(
+                path, len(body), "Content-Type: multipart/form-data; boundary=b"
+            ) as client:
+                client.sendall(body[:-1] if how == "breaks off" else body)
+                assert how != "stays" or client.recv(12).startswith(b"HTTP/1.1")
+
+    def most_held():
+        return tracemalloc.take_snapshot().statistics("lineno")[0].size
+
+    with running() as server:
+        send_all()
+        gc.disable()
+        tracemalloc.start()
+        try:
+            for _ in range(3):
+                send_all()
+            wait_until(lambda: server.metric("tachy_requests_total") == 4 * 3 * len(requests))
+            wait_until(lambda: most_held() < 2 * len(bad), seconds=5)
+        finally:
+            tracemalloc.stop()
+            gc.enable()

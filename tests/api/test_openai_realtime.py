@@ -8,6 +8,7 @@ import pytest
 
 from support.beeps import SENTENCE, beeps, pcm16
 from support.recordings import plain
+from support.servers import running
 from support.sockets import (
     COMPLETED,
     DELTA,
@@ -19,6 +20,8 @@ from support.sockets import (
     read_until,
     realtime_event,
 )
+from tachy_engines.backend import NO_TOKENS
+from tachy_engines.cpu.backend import FinishedStep
 
 TURN_END = ["input_audio_buffer.committed", "conversation.item.added", "conversation.item.done", COMPLETED]
 
@@ -214,3 +217,12 @@ def test_a_message_that_is_no_json_object_is_an_error(server, message):
             read_until(socket, lambda event: event.type == "error", realtime_event)[-1].error.code
             == "invalid_json"
         )
+
+
+def test_a_turn_whose_only_word_is_taken_back_still_ends():
+    with running() as server, session(server) as connection:
+        speak(connection, 0.64, "golf", 0.16)
+        events_until(connection, "input_audio_buffer.speech_started")
+        server.backend.step = lambda clips: FinishedStep([NO_TOKENS] * len(clips))
+        speak(connection, 1.2)
+        assert events_until(connection, COMPLETED)[-1].transcript == ""

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import IO, Self, TypeVar
 
 from starlette.requests import Request
 
 from tachy.api.gate import exchange_of
-from tachy.api.refusals import ClientLeft
+from tachy.api.refusals import ClientLeft, let_go_of_audio
 from tachy.api.service import Service
 from tachy.transcript import Transcript, Word
 
@@ -40,7 +41,7 @@ class FileJob:
             limits=service.limits,
             on_words=(lambda words: service.call_soon(self._on_words, words)) if partial else None,
         )
-        self._future.add_done_callback(lambda _: service.call_soon(self._on_done))
+        self._future.add_done_callback(lambda future: service.call_soon(self._on_done, future))
         # Once the body has been read, the only message left to come is the disconnect.
         self._departure = asyncio.ensure_future(request.receive())
         future = self._future
@@ -80,7 +81,9 @@ class FileJob:
         self._words += words
         self._changed.set()
 
-    def _on_done(self) -> None:
+    def _on_done(self, future: Future[Transcript]) -> None:
+        if not future.cancelled():
+            let_go_of_audio(future.exception())
         self._finished = True
         self._changed.set()
 

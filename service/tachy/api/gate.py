@@ -77,6 +77,7 @@ class Gate:
             exchange.outcome = refusal.code
             if not exchange.status:
                 await _refuse(refusal, path, exchange, scope, receive, send_with_headers)
+            del refusal  # Its traceback holds this frame, and the upload in the frames below.
         finally:
             if not is_open:
                 self._record(scope, path, exchange, time.perf_counter() - began)

@@ -72,7 +72,14 @@ def unsupported(param: str, reason: str) -> Refusal:
     return Refusal(400, "unsupported_option", f"`{param}` is not supported: {reason}. Leave it out.", param)
 
 
+def let_go_of_audio(error: BaseException | None) -> None:
+    """A decoder's error holds its frames, they hold the audio, and a cycle keeps all until a collection."""
+    if isinstance(error, AudioError):
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+
+
 def as_refusal(error: BaseException, request_id: str) -> Refusal:
+    let_go_of_audio(error)
     match error:
         case Refusal():
             return error

@@ -161,7 +161,6 @@ class _Channel:
         words = result.words
         if words and self._last_word_end is not None:
             await self._end_utterance_by(words[0].start)
-            self._last_word_end = self.lane.on_quiet = None
         if words and session.wants_starts and not self._speaking:
             self._speaking = True
             await session.send({"type": "SpeechStarted", "channel": self._index, "timestamp": words[0].start})
@@ -169,10 +168,14 @@ class _Channel:
             await session.send(self._results(result))
         if result.ends_utterance:
             self._speaking = False
-        if result.is_final and session.utterance_gap is not None:
-            if words:
-                self._last_word_end, self.lane.on_quiet = words[-1].end, self._end_utterance_by
+        if session.utterance_gap is None:
+            return
+        if result.is_final:
+            self._last_word_end = words[-1].end if words else self._last_word_end
             await self._end_utterance_by(result.end)
+        # Interim words hold the end back, unless the next result takes them back.
+        waiting = self._last_word_end is not None and (result.is_final or not words)
+        self.lane.on_quiet = self._end_utterance_by if waiting else None
 
     def _results(self, result: LiveResult) -> dict[str, Any]:
         start = round(result.start, 3)

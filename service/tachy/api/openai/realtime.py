@@ -142,6 +142,8 @@ class RealtimeSession(Session):
             await self._commit(turn, result)
         elif result.ends_utterance and (turn.announced or (self._closing and turn.finals)):
             await self._commit(turn, result)
+        elif turn.announced and not (result.words or turn.finals or turn.sent):
+            await self._commit(turn, result)  # The model took back the word that began the turn.
 
     async def _add_words(self, turn: _Turn, result: LiveResult) -> None:
         previous = None if result.attached else turn.last_word

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from tachy.api.lanes import LaneOptions
 from tachy.api.openai.hints import one_language, prompt_phrases
 from tachy.api.refusals import invalid
+from tachy.boosting import MAX_PHRASES
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 ENCODINGS = {"audio/pcm": "s16", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
@@ -17,6 +18,7 @@ MODELS_WITHOUT_TURNS = ("gpt-live-transcribe", "gpt-realtime-whisper")
 _SILENCE_MS_BY_EAGERNESS = {"low": 2000, "medium": 1000, "auto": 1000, "high": 500, None: 1000}
 
 Milliseconds = Annotated[int, Field(ge=0, le=3_600_000)]
+Names = Annotated[list[str], Field(max_length=MAX_PHRASES, fail_fast=True)]
 
 
 class _Format(BaseModel):
@@ -27,9 +29,9 @@ class _Format(BaseModel):
 class _Transcription(BaseModel):
     model: str | None = None
     language: str | None = None
-    languages: list[str] | None = None
+    languages: Names | None = None
     prompt: Annotated[str, Field(max_length=100_000)] | None = None
-    keywords: list[str] | None = None
+    keywords: Names | None = None
     delay: str | None = None
 
 
@@ -55,7 +57,9 @@ class _Audio(BaseModel):
 class _Update(BaseModel):
     type: Literal["transcription"] = "transcription"
     audio: _Audio | None = None
-    include: list[Literal["item.input_audio_transcription.logprobs"]] | None = None
+    include: (
+        Annotated[list[Literal["item.input_audio_transcription.logprobs"]], Field(fail_fast=True)] | None
+    ) = None
 
 
 @dataclass(frozen=True)

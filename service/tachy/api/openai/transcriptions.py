@@ -14,7 +14,7 @@ from tachy.api.file_jobs import FileJob, rendered
 from tachy.api.gate import Exchange, exchange_of
 from tachy.api.openai import bodies
 from tachy.api.openai.hints import one_language, prompt_phrases
-from tachy.api.refusals import ClientLeft, Json, Refusal, as_refusal, invalid, unsupported
+from tachy.api.refusals import ClientLeft, Json, as_refusal, invalid, unsupported
 from tachy.api.service import Service
 from tachy.api.uploads import Upload, read_form
 from tachy.subtitles import to_srt, to_vtt
@@ -162,7 +162,8 @@ async def _send_events(
     except ClientLeft:
         raise
     except Exception as error:
-        refusal: Refusal = as_refusal(error, exchange.request_id)
-        if exchange.status:
-            await send_event(to_json({"error": refusal.for_openai()}), more=False)
-        raise refusal from None
+        if not exchange.status:
+            raise
+        refusal = as_refusal(error, exchange.request_id)
+        exchange.outcome = refusal.code
+        await send_event(to_json({"error": refusal.for_openai()}), more=False)

@@ -39,7 +39,7 @@ class _TimedWord(BaseModel):
 
 class _SubtitleOrder(BaseModel):
     format: Literal["srt", "vtt"]
-    words: Annotated[list[_TimedWord], Field(min_length=1)]
+    words: Annotated[list[_TimedWord], Field(min_length=1, fail_fast=True)]
 
 
 async def show_file(service: Service, request: Request, send: Send) -> None:
