@@ -100,9 +100,7 @@ class CudaBackend:
         self.live_rows = max(live_counts, default=0)
 
         free = gpu.free_bytes()
-        self.shapes = fit_batch(
-            config, options, longest, self.encoder.scratch_bytes, free_at_first - free, free
-        )
+        self.shapes = fit_batch(config, options, self.encoder, free_at_first - free, free)
         buckets = encoder_buckets(self.shapes)
         scratch = gpu.allocate(max(self.encoder.scratch_bytes(buckets), live.scratch_bytes() if live else 0))
         frames = max(rows * config.encoder.frames(samples) for rows, samples in buckets)

@@ -25,6 +25,7 @@ class Lane(NamedTuple):
 class ClipEncoder:
     def __init__(self, gpu: Gpu, plans: Plans, longest: int, *, frozen: bool = False) -> None:
         self._gpu = gpu
+        self.longest, self.most_rows = longest, plans.most_rows(longest)
         self.engine = Engine(gpu, plans, plans.encoder(longest, frozen=frozen))
 
     def scratch_bytes(self, buckets: Sequence[BatchShape]) -> int:

@@ -36,9 +36,7 @@ class CudaFrozenEncoder:
         self._stream = gpu.stream()
         self._encoder = encoder = ClipEncoder(gpu, plans, self.longest, frozen=True)
         free = gpu.free_bytes()
-        shapes = fit_batch(
-            self._config, options, self.longest, encoder.scratch_bytes, free_at_first - free, free
-        )
+        shapes = fit_batch(self._config, options, encoder, free_at_first - free, free)
         # It runs once over a data set, so compiling more shapes would cost more than their padding does.
         self._buckets = shapes[::-5][::-1]
         frames = max(rows * self._frames(samples) for rows, samples in self._buckets)

@@ -12,12 +12,12 @@ from tachy_engines.batch_shapes import MAX_ROWS
 from tachy_engines.cache import cache_root, cached, entry_path, is_whole
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.cuda.runtime import LOGGER, RUNTIME, configure_builder, trt
+from tachy_engines.cuda.runtime import LOGGER, RUNTIME, trt
 from tachy_engines.errors import DeviceError
 from tachy_engines.graphs import graph_key
 from tachy_engines.graphs.builder import Graph
 from tachy_engines.graphs.conformer_live import live_encoder_graph
-from tachy_engines.graphs.encoder import encoder_graph
+from tachy_engines.graphs.encoder import encoder_graph, largest_tensor_bytes
 from tachy_engines.graphs.head import decoder_graph, joint_graph
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import Precision
@@ -26,6 +26,8 @@ from tachy_engines.progress import progress
 
 PLAN = "engine.plan"
 MAX_LIVE_ROWS = 512
+MAX_TENSOR_BYTES = 2**32 - 2**20
+"""Where a tensor might be larger, TensorRT-RTX allocates it at every run and not in the memory given to it."""
 MAX_WINDOW = 8
 MAX_ENCODED_FRAMES = 1 << 19
 DTYPES: dict[str, np.dtype[Any]] = {"fp16": np.dtype(np.float16), "fp32": np.dtype(np.float32)}
@@ -55,12 +57,19 @@ class Plans:
         self._root = root or cache_root() / PLANS
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None
 
+    def most_rows(self, longest: int) -> int:
+        fitting = MAX_TENSOR_BYTES // largest_tensor_bytes(
+            self.checkpoint.config, longest, self.dtype.itemsize
+        )
+        return max(1, min(MAX_ROWS, fitting))
+
     def encoder(self, longest: int, *, frozen: bool = False) -> PlanRecipe:
+        rows = self.most_rows(longest)
         shortest = 2 * self.checkpoint.config.encoder.frame_samples
         return PlanRecipe(
             "frozen encoder" if frozen else "encoder",
             lambda: encoder_graph(self.checkpoint, self.dtype, longest, frozen=frozen),
-            {"rows": (1, 32, MAX_ROWS), "samples": (shortest, min(longest, 8 * SAMPLE_RATE), longest)},
+            {"rows": (1, min(rows, 32), rows), "samples": (shortest, min(longest, 8 * SAMPLE_RATE), longest)},
         )
 
     def live_encoder(self, layout: LiveLayout) -> PlanRecipe:
@@ -130,7 +139,6 @@ def build_plan(recipe: PlanRecipe, path: Path) -> None:
         config.max_aux_streams = 0
         # The profile's far corner, every row at full length, is never run: size scratch by real shapes.
         config.set_preview_feature(trt.PreviewFeature.RUNTIME_ACTIVATION_RESIZE_10_10, True)
-        configure_builder(config)
         plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise DeviceError(

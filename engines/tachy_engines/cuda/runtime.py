@@ -35,12 +35,6 @@ class _Logger(trt.ILogger):  # type: ignore[misc]
 LOGGER = _Logger()
 
 
-def configure_builder(config: Any) -> None:
-    if IS_RTX:
-        # Without it the engine may allocate while it runs, and cannot be captured.
-        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
-
-
 class ContextFactory:
     """Makes contexts that run in memory given to them. TensorRT-RTX compiles its kernels only then."""
 

@@ -1,11 +1,10 @@
 """How large a batch the GPU's memory allows."""
 
-from collections.abc import Callable, Sequence
-
 from tachy_engines.backend import BatchShape
 from tachy_engines.batch_shapes import batch_shapes
 from tachy_engines.config import SAMPLE_RATE, ModelConfig
 from tachy_engines.cuda.buckets import GROWTH
+from tachy_engines.cuda.clip_encoder import ClipEncoder
 from tachy_engines.errors import DeviceError
 from tachy_engines.options import EngineOptions
 
@@ -20,8 +19,7 @@ RESERVE_BYTES = 1.2e9
 def fit_batch(
     config: ModelConfig,
     options: EngineOptions,
-    longest: int,
-    scratch_bytes: Callable[[Sequence[BatchShape]], int],
+    encoder: ClipEncoder,
     used_bytes: int,
     free_bytes: int,
 ) -> list[BatchShape]:
@@ -31,9 +29,11 @@ def fit_batch(
         room = min(room, options.memory_gb * 1e9 - used_bytes - RESERVE_BYTES)
     seconds = min(options.batch_seconds or BATCH_SECONDS, MOST_BATCH_SECONDS)
     while True:
-        shapes = batch_shapes(config, longest, round(seconds * SAMPLE_RATE), GROWTH)
-        needed = scratch_bytes(shapes)
-        smallest = bool(options.batch_seconds) or seconds * SAMPLE_RATE <= longest
+        shapes = batch_shapes(
+            config, encoder.longest, round(seconds * SAMPLE_RATE), GROWTH, encoder.most_rows
+        )
+        needed = encoder.scratch_bytes(shapes)
+        smallest = bool(options.batch_seconds) or seconds * SAMPLE_RATE <= encoder.longest
         if needed <= (room if smallest else min(room, USUAL_SCRATCH_BYTES)):
             return shapes
         if smallest:

@@ -43,3 +43,14 @@ def output_frames(config: ModelConfig, samples: int, *, frozen: bool = False) ->
     if frozen and isinstance(config.encoder, Wav2Vec2Config):
         return config.encoder.feature_frames(samples)
     return config.encoder.frames(samples)
+
+
+def largest_tensor_bytes(config: ModelConfig, samples: int, item_bytes: int) -> int:
+    """For one row: the first convolution's output or, in a very long clip, the attention scores."""
+    encoder = config.encoder
+    if isinstance(encoder, Wav2Vec2Config):
+        first = 4 * encoder.conv_channels * (samples // encoder.conv_strides[0])
+        return max(first, item_bytes * encoder.heads * encoder.feature_frames(samples) ** 2)
+    image = (samples // encoder.mel.hop // 2 + 1) * (encoder.mel.bands // 2 + encoder.causal_subsampling)
+    scores = 2 * encoder.heads * encoder.frames(samples) ** 2
+    return max(item_bytes * max(encoder.subsampling_channels * image, scores), 16 * samples)
