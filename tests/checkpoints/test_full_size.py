@@ -1,7 +1,7 @@
 """Published shapes at their true size, against what NeMo computed from the same seeded weights.
 
 TACHY_TEST_SEEDED may name a folder of models that scripts/make-seeded-model wrote with seed 0, each
-under its shape's name. The GPU test then takes those, and their plans, instead of making its own.
+under its shape's name, with any biases in the joint. The GPU test then takes those, and their plans.
 """
 
 import os
@@ -25,6 +25,8 @@ from tachy_engines.encoder import open_encoder
 from tachy_engines.options import EngineOptions
 
 SHAPES = [Path(name).name for name in oracle_names("full-size")]
+FP16_ERROR = 0.02
+"""Of the norm of the encoder's output."""
 FP16_SLACK = 0.1
 """In logits, whose deviation is about 2."""
 
@@ -38,7 +40,8 @@ def scratch(tmp_path):
 
 def make_seeded(shape, path, kind):
     script = ROOT / "scripts" / "make-seeded-model"
-    subprocess.run([sys.executable, script, shape, path, "--format", kind], check=True)
+    arguments = Oracle(f"full-size/{shape}").expected["arguments"]
+    subprocess.run([sys.executable, script, shape, path, "--format", kind, *arguments], check=True)
     return path
 
 
@@ -74,15 +77,18 @@ def test_fp16_agrees_with_nemo_on_the_gpu(shape, scratch):
         Path(ready) / shape if ready else make_seeded(shape, scratch / shape, "tachy")
     )
     oracle = Oracle(f"full-size/{shape}")
+    encoded, weights = oracle.arrays["sample.encoded"], checkpoint.weights
+    expected = encoded @ weights["joint.enc.weight"].T + weights["joint.enc.bias"]
     with closing(open_backend(checkpoint, "cuda:0", EngineOptions(precision="fp16"))) as backend:
-        (tokens,) = backend.step([oracle.clips(checkpoint)["sample"]]).result()
+        step = backend.step([oracle.clips(checkpoint)["sample"]])
+        (tokens,) = step.result()
+        error = np.linalg.norm(backend.read_encoded(step, len(expected)) - expected) / np.linalg.norm(
+            expected
+        )
     slacks = [0.001, 0.003, 0.01, 0.03, FP16_SLACK, 0.3, 1]
-    needed = next(
-        (s for s in slacks if could_be_greedy(checkpoint, oracle.arrays["sample.encoded"], tokens, s)), np.inf
-    )
-    same = tokens.ids.tolist() == oracle.results["sample"]["ids"]
-    print(f"{shape}: {len(tokens.ids)} tokens, NeMo's: {same}, each within {needed} of the best logit")
-    assert len(set(tokens.ids)) >= 3 and needed <= FP16_SLACK
+    needed = next((s for s in slacks if could_be_greedy(checkpoint, encoded, tokens, s)), np.inf)
+    print(f"{shape}: encoder off by {error:.1e}; {len(tokens.ids)} tokens, within {needed} of the best logit")
+    assert error < FP16_ERROR and needed <= FP16_SLACK
 
 
 @pytest.mark.parametrize("name", ["nemo/parakeet-tdt-0.6b-v3", "nemo/parakeet-rnnt-0.6b"])
