@@ -10,6 +10,7 @@ from tachy_engines.backend import Clip
 from tachy_engines.batch_shapes import longest_clip, round_up
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cpu.session import open_session
+from tachy_engines.graphs.builder import FP32
 from tachy_engines.graphs.encoder import encoder_graph, output_frames
 from tachy_engines.options import EngineOptions
 
@@ -32,7 +33,7 @@ class CpuEncoder:
         self._session = open_session(
             checkpoint,
             {"graph": "encoder", "samples": self.longest, "frozen": frozen},
-            lambda: encoder_graph(checkpoint, np.float32, self.longest, frozen=frozen),
+            lambda: encoder_graph(checkpoint, FP32, self.longest, frozen=frozen),
             options,
             root,
         )

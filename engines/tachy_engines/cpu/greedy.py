@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tachy_engines.backend import NO_TOKENS, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cpu.session import open_session
+from tachy_engines.graphs.builder import FP32
 from tachy_engines.graphs.head import NO_TOKEN, decoder_graph, joint_graph, state_width
 from tachy_engines.options import EngineOptions
 from tachy_engines.phrase_graph import PhraseGraph
@@ -37,10 +38,10 @@ class GreedySearch:
     def __init__(self, checkpoint: Checkpoint, options: EngineOptions, root: Path | None = None) -> None:
         self._head = checkpoint.config.head
         self._decoder = open_session(
-            checkpoint, {"graph": "decoder"}, lambda: decoder_graph(checkpoint, np.float32), options, root
+            checkpoint, {"graph": "decoder"}, lambda: decoder_graph(checkpoint, FP32), options, root
         )
         self._joint = open_session(
-            checkpoint, {"graph": "joint"}, lambda: joint_graph(checkpoint, np.float32), options, root
+            checkpoint, {"graph": "joint"}, lambda: joint_graph(checkpoint, FP32), options, root
         )
 
     def start(self) -> Cursor:

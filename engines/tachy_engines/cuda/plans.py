@@ -12,10 +12,10 @@ from tachy_engines.batch_shapes import MAX_ROWS
 from tachy_engines.cache import cache_root, cached, entry_path, is_whole
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.cuda.runtime import LOGGER, RUNTIME, trt
+from tachy_engines.cuda.runtime import IS_RTX, LOGGER, RUNTIME, trt
 from tachy_engines.errors import DeviceError
 from tachy_engines.graphs import graph_key
-from tachy_engines.graphs.builder import Graph
+from tachy_engines.graphs.builder import Arithmetic, Graph
 from tachy_engines.graphs.conformer_live import live_encoder_graph
 from tachy_engines.graphs.encoder import encoder_graph, largest_tensor_bytes
 from tachy_engines.graphs.head import decoder_graph, joint_graph
@@ -27,7 +27,7 @@ from tachy_engines.progress import progress
 PLAN = "engine.plan"
 MAX_LIVE_ROWS = 512
 MAX_TENSOR_BYTES = 2**32 - 2**20
-"""Where a tensor might be larger, TensorRT-RTX allocates it at every run and not in the memory given to it."""
+"""A tensor that might be larger is allocated by TensorRT-RTX at every run, outside the memory given."""
 MAX_WINDOW = 8
 MAX_ENCODED_FRAMES = 1 << 19
 DTYPES: dict[str, np.dtype[Any]] = {"fp16": np.dtype(np.float16), "fp32": np.dtype(np.float32)}
@@ -53,6 +53,8 @@ class Plans:
         self.checkpoint = checkpoint
         self.precision = precision
         self.dtype = DTYPES[precision]
+        # TensorRT-RTX uses TF32 whatever the builder's flag says.
+        self._arithmetic = Arithmetic(self.dtype, split_products=IS_RTX)
         self._key = {**graph_key(checkpoint), "precision": precision, "runtime": RUNTIME, "gpu": gpu}
         self._root = root or cache_root() / PLANS
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None
@@ -68,7 +70,7 @@ class Plans:
         shortest = 2 * self.checkpoint.config.encoder.frame_samples
         return PlanRecipe(
             "frozen encoder" if frozen else "encoder",
-            lambda: encoder_graph(self.checkpoint, self.dtype, longest, frozen=frozen),
+            lambda: encoder_graph(self.checkpoint, self._arithmetic, longest, frozen=frozen),
             {"rows": (1, min(rows, 32), rows), "samples": (shortest, min(longest, 8 * SAMPLE_RATE), longest)},
         )
 
@@ -76,13 +78,13 @@ class Plans:
         sizes = {"ring_rows" if t.ring else "slot_rows": (t.rows,) * 3 for t in layout.tables(self.dtype)}
         return PlanRecipe(
             "live encoder",
-            lambda: live_encoder_graph(self.checkpoint, self.dtype, layout),
+            lambda: live_encoder_graph(self.checkpoint, self._arithmetic, layout),
             {"rows": (1, 128, MAX_LIVE_ROWS), **sizes},
         )
 
     def decoder(self) -> PlanRecipe:
         ranges = {"rows": (1, 64, MAX_LIVE_ROWS)}
-        return PlanRecipe("decoder", lambda: decoder_graph(self.checkpoint, self.dtype), ranges)
+        return PlanRecipe("decoder", lambda: decoder_graph(self.checkpoint, self._arithmetic), ranges)
 
     def joint(self) -> PlanRecipe:
         ranges = {
@@ -90,7 +92,7 @@ class Plans:
             "window": (1, 4, MAX_WINDOW),
             "encoded_frames": (1, 1 << 15, MAX_ENCODED_FRAMES),
         }
-        return PlanRecipe("joint", lambda: joint_graph(self.checkpoint, self.dtype), ranges)
+        return PlanRecipe("joint", lambda: joint_graph(self.checkpoint, self._arithmetic), ranges)
 
     def fetch(self, recipe: PlanRecipe) -> Path:
         """The plan's file, built now if there is none or it is stale or damaged."""

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -47,7 +48,20 @@ class Value:
         return self.op("Div", other)
 
     def __matmul__(self, other: "Operand") -> "Value":
-        return self.op("MatMul", other)
+        return self._product("MatMul", other)
+
+    def convolve(self, kernel: ArrayLike, bias: ArrayLike | None = None, **attributes: Any) -> "Value":
+        """Over the last axis of [rows, channels, frames]."""
+        y = self._product("Conv", kernel, **attributes)
+        return y if bias is None else y + np.asarray(bias)[:, None]
+
+    def _product(self, kind: str, other: "Operand", **attributes: Any) -> "Value":
+        if not (self.graph.split_products and self.dtype == np.float32):
+            return self.op(kind, other, **attributes)
+        other = other if isinstance(other, Value) else np.asarray(other, np.float32)
+        high, other_high = _leading_bits(self), _leading_bits(other)
+        small = high.op(kind, other - other_high, **attributes) + (self - high).op(kind, other, **attributes)
+        return high.op(kind, other_high, **attributes) + small
 
     def __lt__(self, other: "Operand") -> "Value":
         return self.op("Less", other, dtype=np.bool_)
@@ -77,13 +91,13 @@ class Value:
     def unsqueeze(self, *axes: int) -> "Value":
         return self.op("Unsqueeze", self.graph.sizes(axes))
 
-    def slice(self, axis: int, start: "Size", end: "Size" = TO_END) -> "Value":
-        return self.op("Slice", *(self.graph.sizes([bound]) for bound in (start, end, axis)))
+    def slice(self, axis: int, start: "Size", end: "Size" = TO_END, step: int = 1) -> "Value":
+        return self.op("Slice", *(self.graph.sizes([bound]) for bound in (start, end, axis, step)))
 
     def split(self, axis: int, parts: int) -> list["Value"]:
         return self.graph.nodes_out("Split", [self], self.dtype, parts, axis=axis, num_outputs=parts)
 
-    def pad(self, before: Sequence[int], after: Sequence[int]) -> "Value":
+    def pad(self, before: Sequence["Size"], after: Sequence["Size"]) -> "Value":
         return self.op("Pad", self.graph.sizes([*before, *after]))
 
     def sum(self, axis: int) -> "Value":
@@ -102,15 +116,32 @@ Operand = Value | ArrayLike
 Size = Value | int
 
 
+def _leading_bits(x: Any) -> Any:
+    """The first eight, which pass through a TF32 product unharmed."""
+    if isinstance(x, Value):
+        return x.cast(ml_dtypes.bfloat16).cast(np.float32)
+    return x.astype(ml_dtypes.bfloat16).astype(np.float32)
+
+
+class Arithmetic(NamedTuple):
+    dtype: DTypeLike = np.float32
+    """The type of the bulk of the work."""
+    split_products: bool = False
+    """Write each fp32 product as three, for a runtime that would round its inputs to TF32's 11 bits."""
+
+
+FP32 = Arithmetic()
+
+
 def concat(values: Sequence[Value], axis: int) -> Value:
     return values[0].op("Concat", *values[1:], axis=axis)
 
 
 class Graph:
-    def __init__(self, name: str, dtype: DTypeLike = np.float32) -> None:
+    def __init__(self, name: str, arithmetic: Arithmetic = FP32) -> None:
         self.name = name
-        self.dtype = np.dtype(dtype)
-        """The type of the bulk of the arithmetic."""
+        self.dtype = np.dtype(arithmetic.dtype)
+        self.split_products = arithmetic.split_products
         self.input_shapes: dict[str, Sequence[int | str]] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, NDArray[Any]] = {}

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tachy_engines.checkpoints.checkpoint import Weights
 from tachy_engines.config import ConformerConfig
-from tachy_engines.graphs.builder import Value
+from tachy_engines.graphs.builder import TO_END, Value
 from tachy_engines.graphs.layers import (
     MASKED_SCORE,
     Array,
@@ -28,7 +28,14 @@ class Context(Protocol):
     visible: Value
     """Broadcasts to [rows, heads, queries, keys]. The queries are the last of the keys."""
 
-    def keys_and_values(self, layer: int, keys: Value, values: Value) -> tuple[Value, Value]: ...
+    def rows(self, x: Value, width: int) -> Value:
+        """[rows, frames, width], from the form that the frames take in the matrix products."""
+
+    def flat(self, x: Value) -> Value:
+        """The way back."""
+
+    def keys_and_values(self, layer: int, keys: Value, values: Value) -> tuple[Value, Value]:
+        """Split into heads."""
 
     def convolution_input(self, layer: int, x: Value) -> tuple[Value, tuple[int, int]]:
         """The depthwise convolution's input, and the zeros to put before and after it."""
@@ -37,6 +44,7 @@ class Context(Protocol):
 def conformer_layers(x: Value, config: ConformerConfig, weights: Weights, context: Context) -> Value:
     """The residual keeps the type it comes in: fp32 through the first layer, whose input is large."""
     sinusoids = _sinusoids(context.longest_distance, config.width)
+    x = context.flat(x)
     for layer in range(config.layers):
         name = f"encoder.layers.{layer}"
         x = x + _feed_forward(x, weights, name, 1).cast(x.dtype)
@@ -44,7 +52,7 @@ def conformer_layers(x: Value, config: ConformerConfig, weights: Weights, contex
         x = x + _convolution(x, config, weights, layer, context).cast(x.dtype)
         x = x + _feed_forward(x, weights, name, 2).cast(x.dtype)
         x = layer_norm(x, weights, f"{name}.norm_out")
-    return x
+    return context.rows(x, config.width)
 
 
 def apply_prompt(x: Value, prompts: Value, config: ConformerConfig, weights: Weights) -> Value:
@@ -78,16 +86,17 @@ def _attention(
     scale = (width // heads) ** -0.5
     content_bias, position_bias = (weights[f"{name}.pos_bias_{which}"].ravel() for which in "uv")
     query_bias = content_bias + weights.get(f"{name}.linear_q.bias", np.float32(0))
-    queries = affine(x, weights[f"{name}.linear_q.weight"] * scale, query_bias * scale)
+    queries = context.rows(affine(x, weights[f"{name}.linear_q.weight"] * scale, query_bias * scale), width)
+    keys, values = (context.rows(linear(x, weights, f"{name}.linear_{part}"), width) for part in "kv")
     keys, values = context.keys_and_values(
-        layer, linear(x, weights, f"{name}.linear_k"), linear(x, weights, f"{name}.linear_v")
+        layer, *(split_heads(part, heads, width) for part in (keys, values))
     )
 
     positions = (weights[f"{name}.linear_pos.weight"] @ sinusoids.T).reshape(heads, width // heads, -1)
     position_queries = split_heads(queries + (position_bias - content_bias) * scale, heads, width)
-    bias = _position_scores(position_queries, positions, keys.size(1)).keep(context.visible, MASKED_SCORE)
-    queries, keys, values = (split_heads(part, heads, width) for part in (queries, keys, values))
-    return linear(attend(queries, keys, values, bias, width), weights, f"{name}.linear_out")
+    bias = _position_scores(position_queries, positions, keys.size(2)).keep(context.visible, MASKED_SCORE)
+    mixed = attend(split_heads(queries, heads, width), keys, values, bias, width)
+    return linear(context.flat(mixed), weights, f"{name}.linear_out")
 
 
 def _position_scores(queries: Value, positions: Array, key_count: Value) -> Value:
@@ -107,7 +116,7 @@ def _position_scores(queries: Value, positions: Array, key_count: Value) -> Valu
 def _convolution(x: Value, config: ConformerConfig, weights: Weights, layer: int, context: Context) -> Value:
     name = f"encoder.layers.{layer}.conv"
     x = layer_norm(x, weights, f"encoder.layers.{layer}.norm_conv")
-    signal, gate = linear(x, weights, f"{name}.pointwise_conv1").split(2, 2)
+    signal, gate = context.rows(linear(x, weights, f"{name}.pointwise_conv1"), 2 * config.width).split(2, 2)
     x, padding = context.convolution_input(layer, signal * gate.op("Sigmoid"))
 
     kernel = weights[f"{name}.depthwise_conv.weight"]
@@ -120,10 +129,14 @@ def _convolution(x: Value, config: ConformerConfig, weights: Weights, layer: int
     x = _depthwise(x, kernel, bias, padding)
     if config.conv_norm == "layer":
         x = layer_norm(x, weights, norm)
-    return linear(silu(x), weights, f"{name}.pointwise_conv2")
+    return linear(context.flat(silu(x)), weights, f"{name}.pointwise_conv2")
 
 
 def _depthwise(x: Value, kernel: Array, bias: Array, padding: tuple[int, int]) -> Value:
-    channels, _, size = kernel.shape
-    x = x.transpose(0, 2, 1).op("Conv", kernel, bias, kernel_shape=[size], pads=padding, group=channels)
-    return x.transpose(0, 2, 1)
+    """As shifted products, which TensorRT fuses with their neighbours and which need no transposes."""
+    if any(padding):
+        x = x.pad([0, padding[0], 0], [0, padding[1], 0])
+    total, last = x.graph.constant(bias), kernel.shape[2] - 1
+    for tap in range(last + 1):
+        total = x.slice(1, tap, tap - last or TO_END) * kernel[:, 0, tap] + total
+    return total

@@ -40,6 +40,12 @@ class _ClipContext:
         if right >= 0:
             self.visible = self.visible & (distance >= -right)
 
+    def rows(self, x: Value, width: int) -> Value:
+        return x
+
+    def flat(self, x: Value) -> Value:
+        return x
+
     def keys_and_values(self, layer: int, keys: Value, values: Value) -> tuple[Value, Value]:
         return keys, values
 

@@ -1,10 +1,9 @@
 """The cache-aware FastConformer encoder over one chunk of each of many streams."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint
-from tachy_engines.graphs.builder import Graph, Value, concat
+from tachy_engines.graphs.builder import Arithmetic, Graph, Value, concat
 from tachy_engines.graphs.conformer import apply_prompt, conformer_layers
 from tachy_engines.graphs.layers import linear, valid_mask
 from tachy_engines.graphs.mel import log_mel
@@ -12,14 +11,14 @@ from tachy_engines.graphs.subsampling import subsample
 from tachy_engines.live_layout import LOOKBACK_FRAMES, LiveLayout
 
 
-def live_encoder_graph(checkpoint: Checkpoint, dtype: DTypeLike, layout: LiveLayout) -> Graph:
+def live_encoder_graph(checkpoint: Checkpoint, arithmetic: Arithmetic, layout: LiveLayout) -> Graph:
     """Equals the whole-clip encoder on the same frames.
 
     It reads each of the layout's tables in place, and outputs `new_<table>`: the rows for the back end to
     store. `LiveLayout.address` describes the other inputs.
     """
     config, weights = layout.config, checkpoint.weights
-    graph = Graph("live encoder", dtype)
+    graph = Graph("live encoder", arithmetic)
     samples = graph.input("samples", np.float32, ["rows", layout.chunk_samples])
     lengths = graph.input("lengths", np.int32, ["rows"])
     history = graph.input("history", np.int32, ["rows"])
@@ -59,12 +58,13 @@ class _Caches:
         self._graph = graph
         self._tables = {table.name: table for table in layout.tables(graph.dtype)}
         self._slot_reads = graph.input("slot_reads", np.int32, ["rows"])
-        self._ring_reads = graph.input("ring_reads", np.int32, ["rows", layout.ring_chunks])
+
+    def table(self, name: str) -> Value:
+        table = self._tables[name]
+        return self._graph.input(name, table.dtype, ["ring_rows" if table.ring else "slot_rows", table.width])
 
     def read(self, name: str) -> Value:
-        table = self._tables[name]
-        rows = self._graph.input(name, table.dtype, ["ring_rows" if table.ring else "slot_rows", table.width])
-        return rows.take(self._ring_reads if table.ring else self._slot_reads)
+        return self.table(name).take(self._slot_reads)
 
     def write(self, name: str, value: Value) -> None:
         width = self._tables[name].width
@@ -79,8 +79,20 @@ class _LiveContext:
         self._cached_frames = layout.ring_chunks * layout.chunk_frames
         self._conv_frames = layout.config.conv_context[0]
         self.longest_distance = self._cached_frames + layout.chunk_frames
+        graph, self._heads = history.graph, layout.config.heads
+        ring_reads = graph.input("ring_reads", np.int32, ["rows", layout.ring_chunks]).pad([0, 0], [0, 1])
+        self._pieces = ring_reads.unsqueeze(1) * self._heads + np.arange(self._heads)[:, None]
+        self._is_cached = graph.constant(
+            np.arange(layout.ring_chunks + 1)[:, None] < layout.ring_chunks, np.bool_
+        )
         index = history.graph.constant(np.arange(-self._cached_frames, layout.chunk_frames)[None], np.int32)
         self.visible = ((index >= history.unsqueeze(1) * -1) & (index < counts.unsqueeze(1))).unsqueeze(1, 2)
+
+    def rows(self, x: Value, width: int) -> Value:
+        return x
+
+    def flat(self, x: Value) -> Value:
+        return x
 
     def keys_and_values(self, layer: int, keys: Value, values: Value) -> tuple[Value, Value]:
         return self._extend(f"keys_{layer}", keys), self._extend(f"values_{layer}", values)
@@ -92,5 +104,9 @@ class _LiveContext:
         return x, (0, 0)
 
     def _extend(self, name: str, new: Value) -> Value:
+        """A row of the table holds a chunk head by head, so one gather gives the order that attention reads."""
         self._caches.write(name, new)
-        return concat([self._caches.read(name).reshape(0, self._cached_frames, self._width), new], 1)
+        head_width = self._width // self._heads
+        pieces = self._caches.table(name).reshape(-1, self._chunk_frames * head_width).take(self._pieces)
+        pieces = pieces.keep(self._is_cached, new.reshape(0, 0, 1, self._chunk_frames * head_width))
+        return pieces.reshape(0, 0, self.longest_distance, head_width)

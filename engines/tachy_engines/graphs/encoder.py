@@ -1,26 +1,25 @@
 """The encoder graph of any model family."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import ModelConfig, Wav2Vec2Config
 from tachy_engines.graphs import wav2vec2
-from tachy_engines.graphs.builder import Graph
+from tachy_engines.graphs.builder import Arithmetic, Graph
 from tachy_engines.graphs.conformer import apply_prompt
 from tachy_engines.graphs.conformer_clips import encode_clips
 from tachy_engines.graphs.layers import linear
 
 
 def encoder_graph(
-    checkpoint: Checkpoint, dtype: DTypeLike, max_samples: int, *, frozen: bool = False
+    checkpoint: Checkpoint, arithmetic: Arithmetic, max_samples: int, *, frozen: bool = False
 ) -> Graph:
     """`samples`, `lengths` and, where the model has them, `prompts` to `encoded`: the joint's input.
 
     With `frozen` it stops before the layers that adaptation trains.
     """
     config, weights = checkpoint.config.encoder, checkpoint.weights
-    graph = Graph("encoder", dtype)
+    graph = Graph("encoder", arithmetic)
     samples = graph.input("samples", np.float32, ["rows", "samples"])
     lengths = graph.input("lengths", np.int32, ["rows"])
     if isinstance(config, Wav2Vec2Config):

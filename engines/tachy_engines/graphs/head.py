@@ -1,11 +1,10 @@
 """The decoder (predictor) and joint graphs."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import HeadConfig
-from tachy_engines.graphs.builder import Graph, concat
+from tachy_engines.graphs.builder import Arithmetic, Graph, concat
 from tachy_engines.graphs.layers import affine, linear
 
 NO_TOKEN = -1
@@ -21,10 +20,10 @@ def logit_width(head: HeadConfig) -> int:
     return -(-head.outputs // 8) * 8
 
 
-def decoder_graph(checkpoint: Checkpoint, dtype: DTypeLike) -> Graph:
+def decoder_graph(checkpoint: Checkpoint, arithmetic: Arithmetic) -> Graph:
     """`tokens` and `state` to `prediction` and `next_state`. A row with NO_TOKEN keeps its state."""
     head, weights = checkpoint.config.head, checkpoint.weights
-    graph = Graph("decoder", dtype)
+    graph = Graph("decoder", arithmetic)
     tokens = graph.input("tokens", np.int32, ["rows"])
     state = graph.input("state", np.float32, ["rows", state_width(head)])
     emitted = (tokens >= 0).unsqueeze(1)
@@ -40,10 +39,10 @@ def decoder_graph(checkpoint: Checkpoint, dtype: DTypeLike) -> Graph:
             # The first layer's input is one of a fixed set, so its product is looked up.
             table = weights["decoder.prediction.embed.weight"] @ input_weight.T + input_bias + hidden_bias
             gates = graph.constant(table).take(tokens.op("Max", 0)) + affine(
-                hidden.cast(dtype), hidden_weight
+                hidden.cast(graph.dtype), hidden_weight
             )
         else:
-            both = concat([parts[2 * layer - 2], hidden], 1).cast(dtype)
+            both = concat([parts[2 * layer - 2], hidden], 1).cast(graph.dtype)
             gates = affine(both, np.concatenate([input_weight, hidden_weight], 1), input_bias + hidden_bias)
         entry, forget, candidate, exit_ = gates.cast(np.float32).split(1, 4)
         new_cell = forget.op("Sigmoid") * cell + entry.op("Sigmoid") * candidate.op("Tanh")
@@ -51,19 +50,19 @@ def decoder_graph(checkpoint: Checkpoint, dtype: DTypeLike) -> Graph:
         parts[2 * layer : 2 * layer + 2] = new_hidden.keep(emitted, hidden), new_cell.keep(emitted, cell)
 
     graph.output(
-        "prediction", linear(parts[-2].cast(dtype), weights, "joint.pred"), ["rows", head.joint_width]
+        "prediction", linear(parts[-2].cast(graph.dtype), weights, "joint.pred"), ["rows", head.joint_width]
     )
     graph.output("next_state", concat(parts, 1), ["rows", state_width(head)])
     return graph
 
 
-def joint_graph(checkpoint: Checkpoint, dtype: DTypeLike) -> Graph:
+def joint_graph(checkpoint: Checkpoint, arithmetic: Arithmetic) -> Graph:
     """`logits` for each row's `prediction` against the window that `frames` picks from `encoded`."""
     head, weights = checkpoint.config.head, checkpoint.weights
-    graph = Graph("joint", dtype)
-    encoded = graph.input("encoded", dtype, ["encoded_frames", head.joint_width])
+    graph = Graph("joint", arithmetic)
+    encoded = graph.input("encoded", graph.dtype, ["encoded_frames", head.joint_width])
     frames = graph.input("frames", np.int32, ["rows", "window"])
-    prediction = graph.input("prediction", dtype, ["rows", head.joint_width])
+    prediction = graph.input("prediction", graph.dtype, ["rows", head.joint_width])
     hidden = (encoded.take(frames) + prediction.unsqueeze(1)).op("Relu")
     padding = (0, logit_width(head) - head.outputs)
     weight = np.pad(weights["joint.out.weight"], [padding, (0, 0)])

@@ -8,12 +8,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tachy_engines.checkpoints.checkpoint import Weights
 from tachy_engines.config import ConformerConfig
-from tachy_engines.graphs.builder import Value
+from tachy_engines.graphs.builder import TO_END, Value, concat
 from tachy_engines.graphs.layers import Array, affine
 
 PREFIX = "encoder.pre_encode"
 TARGET_PEAK = 32.0
 """Where a probe's activations are put: 2,000 times below fp16's limit, and far above its floor."""
+PATCH = 16
+
+StageMask = Callable[[int, Value], Value]
 
 
 class Layer(NamedTuple):
@@ -26,7 +29,7 @@ def subsample(
     config: ConformerConfig,
     weights: Weights,
     time_padding: tuple[int, int],
-    stage_mask: Callable[[int, Value], Value],
+    stage_mask: StageMask,
 ) -> Value:
     """[rows, frames, bands] to [rows, fewer frames, width], in fp32.
 
@@ -34,22 +37,66 @@ def subsample(
     """
     convolutions, projection, gain = _rescaled_layers(config, weights)
     band_padding = _band_padding(config)
-    pads = [time_padding[0], band_padding[0], time_padding[1], band_padding[1]]
-
-    def strided(x: Value, layer: Layer, groups: int) -> Value:
-        return x.op("Conv", *layer, kernel_shape=[3, 3], strides=[2, 2], pads=pads, group=groups)
-
-    x = strided(features.cast(features.graph.dtype).unsqueeze(1), convolutions[0], 1).op("Relu")
+    x = _first_convolution(
+        features.cast(features.graph.dtype), convolutions[0], config, time_padding, stage_mask
+    )
     for stage in range(1, config.subsampling_stages):
-        # Without the mask, padding would leak in through the biases.
-        x = x.keep(stage_mask(stage, x.size(2)).unsqueeze(1, 3))
-        x = strided(x, convolutions[2 * stage - 1], config.subsampling_channels)
-        x = x.op("Conv", *convolutions[2 * stage], kernel_shape=[1, 1]).op("Relu")
+        depthwise, pointwise = convolutions[2 * stage - 1 : 2 * stage + 1]
+        # Without the mask, padding would leak in through the biases. The first stage has had its own.
+        mask = stage_mask(stage, x.size(1)) if stage > 1 else None
+        x = affine(_depthwise(x, depthwise, time_padding, band_padding, mask), *pointwise).op("Relu")
 
-    # Channels go last, as they lie in the GPU's memory; the projection's columns follow.
     weight = projection.weight.reshape(config.width, config.subsampling_channels, -1).transpose(0, 2, 1)
-    x = affine(x.transpose(0, 2, 3, 1).reshape(0, 0, weight[0].size), weight, projection.bias)
+    x = affine(x.reshape(0, 0, weight[0].size), weight, projection.bias)
     return x.cast(np.float32) * (gain * (config.width**0.5 if config.scale_input else 1.0))
+
+
+def _taps(x: Value, axis: int) -> list[Value]:
+    """What each of a kernel's three positions reads, at stride 2."""
+    return [x.slice(axis, tap, tap - 2 or TO_END, 2) for tap in range(3)]
+
+
+def _first_convolution(
+    features: Value,
+    layer: Layer,
+    config: ConformerConfig,
+    time_padding: tuple[int, int],
+    stage_mask: StageMask,
+) -> Value:
+    """[rows, frames, bands, channels], as two matrix products: one picks each patch, one convolves it.
+
+    A patch's tenth entry is 1 on padding, where its weight drives the ReLU to zero. That spares a pass
+    over the largest tensor of the model.
+    """
+    bands, before = config.mel.bands, _band_padding(config)[0]
+    new_bands = (bands + sum(_band_padding(config)) - 1) // 2
+    picks = np.zeros((3, bands, new_bands, PATCH), np.float32)
+    for frame, tap, band in np.ndindex(3, 3, new_bands):
+        if 0 <= (source := 2 * band + tap - before) < bands:
+            picks[frame, source, band, 3 * frame + tap] = 1
+    rows = concat(_taps(features.pad([0, time_padding[0], 0], [0, time_padding[1], 0]), 1), 2)
+    flags = features.graph.constant(np.tile(np.arange(PATCH) == 9, new_bands))
+    real = stage_mask(1, rows.size(1)).unsqueeze(2)
+    patches = (rows @ picks.reshape(3 * bands, -1)).keep(real, flags).reshape(0, 0, new_bands, PATCH)
+    kernel = np.zeros((len(layer.weight), PATCH), np.float32)
+    kernel[:, :9], kernel[:, 9] = layer.weight.reshape(-1, 9), -2 * np.abs(layer.bias) - 1
+    return affine(patches, kernel, layer.bias).op("Relu")
+
+
+def _depthwise(
+    x: Value, layer: Layer, time_padding: tuple[int, int], band_padding: tuple[int, int], mask: Value | None
+) -> Value:
+    """As nine products, which TensorRT fuses into one pass that is twice as fast as its own convolution."""
+    before, after = zip(time_padding, band_padding, strict=True)
+    total = x.graph.constant(layer.bias)
+    masks = _taps(mask.cast(x.dtype).pad([0, before[0]], [0, after[0]]), 1) if mask else None
+    for frame, row in enumerate(_taps(x.pad([0, *before, 0], [0, *after, 0]), 1)):
+        first, second, third = (
+            tap * layer.weight[:, 0, frame, band] for band, tap in enumerate(_taps(row, 2))
+        )
+        part = first + second + third
+        total = (part * masks[frame].unsqueeze(2, 3) if masks else part) + total
+    return total
 
 
 def _band_padding(config: ConformerConfig) -> tuple[int, int]:
