@@ -13,7 +13,7 @@ from tachy_engines.cpu.greedy import GreedySearch
 from tachy_engines.cpu.session import open_session
 from tachy_engines.errors import ModelError
 from tachy_engines.graphs import wav2vec2
-from tachy_engines.graphs.builder import Graph
+from tachy_engines.graphs.builder import FP32, Graph
 from tachy_engines.graphs.head import NO_TOKEN, decoder_graph, joint_graph, state_width
 from tachy_engines.graphs.layers import linear
 from tachy_engines.lattice.best_path import best_path
@@ -36,8 +36,8 @@ class Head:
             open_session(checkpoint, {"graph": name}, build, options)
             for name, build in (
                 ("projection", lambda: _projection_graph(checkpoint)),
-                ("decoder", lambda: decoder_graph(checkpoint, np.float32)),
-                ("joint", lambda: joint_graph(checkpoint, np.float32)),
+                ("decoder", lambda: decoder_graph(checkpoint, FP32)),
+                ("joint", lambda: joint_graph(checkpoint, FP32)),
             )
         )
 
@@ -116,7 +116,7 @@ def _log_softmax(logits: Floats) -> Floats:
 
 def _projection_graph(checkpoint: Checkpoint) -> Graph:
     encoder, weights = checkpoint.config.encoder, checkpoint.weights
-    graph = Graph("projection", np.float32)
+    graph = Graph("projection")
     x = graph.input("features", np.float32, ["rows", "features", encoder.width])
     if isinstance(encoder, Wav2Vec2Config):
         x = wav2vec2.adapt(x, graph.input("counts", np.int32, ["rows"]), encoder, weights)
