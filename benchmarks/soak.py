@@ -15,7 +15,7 @@ import struct
 import sys
 import time
 from collections import Counter
-from difflib import SequenceMatcher
+from functools import cache
 from statistics import median
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -116,6 +116,15 @@ def _reset(connection: socket.socket) -> None:
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
+@cache
+def _trigrams(text: str) -> frozenset[str]:
+    return frozenset(text[start : start + 3] for start in range(len(text)))
+
+
+def _likeness(one: str, other: str) -> float:
+    return len(_trigrams(one) & _trigrams(other)) / (len(_trigrams(one) | _trigrams(other)) or 1)
+
+
 def verdict(kind: str, answer: Answer | None, own: str, texts: list[str]) -> str:
     """Verdicts in capitals fail the run."""
     if answer is None:
@@ -130,7 +139,7 @@ def verdict(kind: str, answer: Answer | None, own: str, texts: list[str]) -> str
     if answer.text == own:
         return "own text"
     # In fp16, the batch's shape can tip a near tie between two tokens.
-    nearest = max(texts, key=lambda text: SequenceMatcher(None, text, answer.text, autojunk=False).ratio())
+    nearest = max(texts, key=lambda text: _likeness(text, answer.text))
     return "nearest to own text" if nearest == own and answer.text else "WRONG TEXT"
 
 

@@ -5,6 +5,13 @@ from support.recordings import plain
 from support.servers import running
 
 
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` should not need the clients' packages, which the other files import."""
+    if config.option.markexpr == "gpu" and collection_path.name != "test_same_as_command_line.py":
+        return True
+    return None
+
+
 @pytest.fixture(scope="session")
 def wav():
     return plain(beeps(SENTENCE))

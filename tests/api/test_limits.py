@@ -62,6 +62,10 @@ def test_an_upload_past_the_size_is_a_413_whether_declared_or_not(wav):
         assert server.post(wav).json()["text"] == SENTENCE
 
 
+def test_a_compressed_body_is_a_415(server, wav):
+    assert server.post(wav, headers={"content-encoding": "gzip"}).status_code == 415
+
+
 def test_audio_past_the_length_is_a_413_before_any_is_transcribed():
     with running(max_audio_seconds=10) as server:
         reply = server.post(plain(np.full(600 * RATE, 0.1, np.float32), container="FLAC"))

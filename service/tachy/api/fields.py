@@ -21,7 +21,8 @@ class Fields:
         return self._values.keys()
 
     def all(self, name: str) -> list[str]:
-        return [text for value in self._values.get(name, ()) if (text := value.strip())]
+        values = self._values.get(name)
+        return [text for value in values if (text := value.strip())] if values else []
 
     def text(self, name: str) -> str | None:
         values = self.all(name)

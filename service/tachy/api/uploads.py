@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator
+from functools import lru_cache
 from typing import IO
 
 from python_multipart.exceptions import FormParserError
@@ -123,6 +124,12 @@ def _bad_form(cause: str) -> Refusal:
     return Refusal(400, "invalid_form", f"{cause}. {remedy}", param="file")
 
 
+@lru_cache(256)
+def _part_name(disposition: bytes) -> bytes:
+    """Cached, as clients send the same few headers, and parsing one is a large share of a request's work."""
+    return parse_options_header(disposition)[1].get(b"name", b"")
+
+
 class _Form:
     """Gathers what the parser finds."""
 
@@ -155,7 +162,7 @@ class _Form:
 
     def _on_header_end(self) -> None:
         if self._header.lower() == b"content-disposition":
-            self._name = parse_options_header(self._header_value)[1].get(b"name", b"")
+            self._name = _part_name(self._header_value)
             if self._name == b"file" and self.has_file:
                 raise Refusal(
                     400, "invalid_form", "The form has two files. Send one in each request.", "file"
