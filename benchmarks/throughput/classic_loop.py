@@ -18,7 +18,8 @@ ARGMAX = """
 extern "C" __global__ void argmax(const Logit* logits, int* choices) {
     logits += blockIdx.x * LOGIT_WIDTH;
     const int token = best_token(logits).id;
-    if (threadIdx.x == 0) choices[2 * blockIdx.x] = token, choices[2 * blockIdx.x + 1] = best_duration(logits);
+    choices += 2 * blockIdx.x;
+    if (threadIdx.x == 0) choices[0] = token, choices[1] = best_duration(logits);
 }
 """
 
@@ -26,7 +27,7 @@ extern "C" __global__ void argmax(const Logit* logits, int* choices) {
 class ClassicLoop:
     def __init__(self, backend: CudaBackend, head: HeadConfig) -> None:
         self._loop, self._head = backend.loop, head
-        most = backend.shapes[0].rows
+        most = max(shape.rows for shape in backend.shapes)
         self._up = Staging(backend.gpu, {"tokens": (np.int32, (most,)), "frames": (np.int32, (most,))})
         self._down = Staging(backend.gpu, {"choices": (np.int32, (most, 2))})
         source = (KERNELS / "greedy.cu").read_text() + ARGMAX

@@ -42,7 +42,7 @@ def _batches(backend: CudaBackend, arrays: list) -> Iterator[list[Clip]]:
 def _measure(backend: CudaBackend, checkpoint: Checkpoint, arrays: list) -> dict:
     frames_of = checkpoint.config.encoder.frames
     classic, spent, tally = ClassicLoop(backend, checkpoint.config.head), Counter(), Counter()
-    sizes = row_counts(backend.shapes[0].rows)
+    sizes = row_counts(max(shape.rows for shape in backend.shapes))
 
     def timed(stage, work, stream=None):
         started = time.perf_counter()

@@ -5,7 +5,7 @@ import math
 from tachy_engines.backend import BatchShape
 from tachy_engines.config import SAMPLE_RATE, ModelConfig
 
-MAX_ROWS = 256
+MAX_ROWS = 128
 UNIT_SAMPLES = 10_240
 """Lengths are multiples of 0.64 s: 8 FastConformer frames, as matrix units like."""
 
@@ -20,14 +20,12 @@ def longest_clip(config: ModelConfig, max_clip_seconds: float) -> int:
     )
 
 
-def batch_shapes(
-    config: ModelConfig, longest: int, batch_samples: int, growth: float, most_rows: int = MAX_ROWS
-) -> list[BatchShape]:
+def batch_shapes(config: ModelConfig, longest: int, batch_samples: int, growth: float) -> list[BatchShape]:
     """Each class is about `growth` times as long as the last, and holds at least one clip."""
     unit = math.lcm(UNIT_SAMPLES, config.encoder.frame_samples)
     lengths = [longest]
     while lengths[-1] > 2 * unit:
         lengths.append(max(2 * unit, min(lengths[-1] - unit, round(lengths[-1] / growth / unit) * unit)))
     return [
-        BatchShape(max(1, min(most_rows, batch_samples // length)), length) for length in reversed(lengths)
+        BatchShape(max(1, min(MAX_ROWS, batch_samples // length)), length) for length in reversed(lengths)
     ]

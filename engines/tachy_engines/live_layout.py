@@ -16,14 +16,25 @@ Indices = NDArray[np.int32]
 
 
 class Table(NamedTuple):
-    """One cache of every slot. Its last row stays zero, and stands in for what is not yet filled."""
+    """One cache of every slot: [slots, ring, groups, piece]. Chunk n overwrites place n mod ring.
+
+    The encoder reads a batch's rows as [rows, groups, ring + 1, piece]: oldest first, then zeros in the
+    new chunk's place. What precedes a stream's start is zeros too, so a slot needs no clearing.
+    """
 
     name: str
-    rows: int
-    width: int
+    ring: int
+    groups: int
+    piece: int
     dtype: np.dtype[Any]
-    ring: bool
-    """Whether a slot has a row for each cached chunk, overwritten in turn, rather than a single row."""
+
+    @property
+    def read_shape(self) -> tuple[int, int, int]:
+        return self.groups, self.ring + 1, self.piece
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.groups * self.piece * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -74,46 +85,43 @@ class LiveLayout:
         return LOOKBACK_FRAMES * self.config.frame_samples - self.window_start - self.tail_samples
 
     def tables(self, dtype: DTypeLike) -> list[Table]:
-        def table(name: str, width: int, dtype: DTypeLike, ring: bool = False) -> Table:
-            return Table(
-                name, self.slots * (self.ring_chunks if ring else 1) + 1, width, np.dtype(dtype), ring
+        config, frames, bulk = self.config, self.chunk_frames, np.dtype(dtype)
+        head_piece = frames * config.width // config.heads
+        conv_ring = -(-config.conv_context[0] // frames)
+        tables = [
+            Table(
+                "audio",
+                -(-self.tail_samples // self.chunk_samples),
+                1,
+                self.chunk_samples,
+                np.dtype(np.float32),
             )
-
-        width = self.config.width
-        tables = [table("tail", self.tail_samples, np.float32)]
-        for layer in range(self.config.layers):
-            tables.append(table(f"keys_{layer}", self.chunk_frames * width, dtype, ring=True))
-            tables.append(table(f"values_{layer}", self.chunk_frames * width, dtype, ring=True))
-            tables.append(table(f"convolution_{layer}", self.config.conv_context[0] * width, dtype))
+        ]
+        for layer in range(config.layers):
+            tables.append(Table(f"keys_{layer}", self.ring_chunks, config.heads, head_piece, bulk))
+            tables.append(Table(f"values_{layer}", self.ring_chunks, config.heads, head_piece, bulk))
+            tables.append(Table(f"convolution_{layer}", conv_ring, 1, frames * config.width, bulk))
         return tables
 
-    def address(
-        self, slots: NDArray[np.int64], numbers: NDArray[np.int64], heard: NDArray[np.int64]
-    ) -> dict[str, Indices]:
+    def place(self, numbers: NDArray[np.int64], heard: NDArray[np.int64]) -> dict[str, Indices]:
         """For the chunks `numbers` of streams that have `heard` samples so far:
 
         lengths: the samples there are, from the lookback's start.
         history: the frames before the chunk, as far as that matters.
         frames: the chunk's real frames; fewer than a chunk's only at a stream's end.
-        slot_reads, ring_reads (oldest first), slot_writes, ring_writes: rows of the tables.
         """
-        frame_samples, ring = self.config.frame_samples, self.ring_chunks
+        frame_samples, hop = self.config.frame_samples, self.config.mel.hop
         before = numbers * self.chunk_frames
         lengths = np.minimum(
             heard - (before - LOOKBACK_FRAMES) * frame_samples,
             self.chunk_samples + LOOKBACK_FRAMES * frame_samples,
         )
-        ends = lengths // self.config.mel.hop
+        ends = lengths // hop
         for _ in range(self.config.subsampling_stages):
             ends = ends // 2 + 1
-        cached = numbers[:, None] + np.arange(-ring, 0)
         inputs = {
             "lengths": lengths,
-            "history": np.minimum(before, ring * self.chunk_frames + LOOKBACK_FRAMES),
-            "frames": np.clip(ends - LOOKBACK_FRAMES, 0, self.chunk_frames) * (heard >= self.config.mel.hop),
-            "slot_reads": np.where(numbers > 0, slots, self.slots),
-            "ring_reads": np.where(cached >= 0, slots[:, None] * ring + cached % ring, self.slots * ring),
-            "slot_writes": slots,
-            "ring_writes": slots * ring + numbers % ring,
+            "history": np.minimum(before, self.ring_chunks * self.chunk_frames + LOOKBACK_FRAMES),
+            "frames": np.clip(ends - LOOKBACK_FRAMES, 0, self.chunk_frames) * (heard >= hop),
         }
         return {name: value.astype(np.int32) for name, value in inputs.items()}

@@ -102,11 +102,11 @@ def test_a_full_replica_refuses_until_a_slot_is_free(scheduler):
         slot.release()
 
 
-def test_addresses_stay_small_after_years_of_audio(scheduler):
+def test_positions_stay_small_after_years_of_audio(scheduler):
     layout = scheduler.live
     early, late = 1200, 1200 + 6 * 10**8
     first, second = (
-        layout.address(np.array([1]), np.array([number]), np.array([(number + 1) * layout.chunk_samples]))
+        layout.place(np.array([number]), np.array([(number + 1) * layout.chunk_samples]))
         for number in (early, late)
     )
     assert all(np.array_equal(first[name], second[name]) for name in first)

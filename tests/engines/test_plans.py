@@ -12,6 +12,7 @@ pytest.importorskip("tensorrt_rtx", reason="only TensorRT-RTX builds plans witho
 from tachy_engines.cuda import nvrtc, plans
 from tachy_engines.cuda.greedy_defines import greedy_defines
 from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.sizing import encoder_limits
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,8 @@ from tachy_engines.cuda.plans import Plans
 )
 def test_every_engine_builds(kind, precision, tmp_path):
     model = Plans(tiny_model(kind), precision, "a card", tmp_path)
-    recipes = [model.encoder(LONGEST), model.decoder(), model.joint()]
+    limits = encoder_limits(CONFIGS[kind], LONGEST, 16, model.dtype.itemsize)
+    recipes = [model.encoder(limits), model.decoder(), model.joint()]
     if layout := LiveLayout.of(CONFIGS[kind], slots=4):
         recipes.append(model.live_encoder(layout))
     for recipe in recipes:
@@ -58,4 +60,4 @@ def test_the_kernels_compile(kind, half, architecture):
         nvrtc.KERNELS / "greedy.cu", architecture, greedy_defines(CONFIGS[kind].head, half)
     )
     assert all(name in greedy for name in (b"begin", b"advance", b"suspend"))
-    assert b"store_rows" in nvrtc.compile_kernels(nvrtc.KERNELS / "store_rows.cu", architecture)
+    assert b"store" in nvrtc.compile_kernels(nvrtc.KERNELS / "slot_caches.cu", architecture)

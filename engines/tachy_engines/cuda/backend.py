@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tachy_engines.backend import Chunks, Clip, Tokens
-from tachy_engines.batch_shapes import longest_clip, round_up
+from tachy_engines.batch_shapes import round_up
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cuda.buckets import encoder_buckets, row_counts
 from tachy_engines.cuda.build_check import check_once
@@ -25,7 +25,7 @@ from tachy_engines.cuda.decode_loop import DecodeLoop
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.live_encoder import LiveEncoder
 from tachy_engines.cuda.plans import Plans
-from tachy_engines.cuda.sizing import fit_batch
+from tachy_engines.cuda.sizing import fit_encoder
 from tachy_engines.errors import ModelError
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import EngineOptions
@@ -90,22 +90,21 @@ class CudaBackend:
     def _start(self, plans: Plans, options: EngineOptions) -> None:
         gpu, config = self.gpu, self._config
         free_at_first = gpu.free_bytes()
-        longest = longest_clip(config, options.max_clip_seconds)
-        self.upload_stream, self.encode_stream = gpu.stream(), gpu.stream()
-        self.encoder = ClipEncoder(gpu, plans, longest)
-        self.loop = DecodeLoop(gpu, plans)
         self.live = LiveLayout.of(config, options.max_streams)
+        self.limits = limits = fit_encoder(plans.checkpoint, options, plans.dtype, free_at_first, self.live)
+        self.upload_stream, self.encode_stream = gpu.stream(), gpu.stream()
+        self.encoder = ClipEncoder(gpu, plans, limits)
+        self.loop = DecodeLoop(gpu, plans)
         live = self._live_encoder = self.live and LiveEncoder(gpu, plans, self.live)
         live_counts = live.row_counts if live else []
         self.live_rows = max(live_counts, default=0)
 
-        free = gpu.free_bytes()
-        self.shapes = fit_batch(config, options, self.encoder, free_at_first - free, free)
-        buckets = encoder_buckets(self.shapes)
+        self.shapes = limits.full_shapes()
+        buckets = encoder_buckets(self.shapes, limits.any_batch.rows)
         scratch = gpu.allocate(max(self.encoder.scratch_bytes(buckets), live.scratch_bytes() if live else 0))
-        frames = max(rows * config.encoder.frames(samples) for rows, samples in buckets)
+        frames = max(map(limits.frames, buckets))
         frames = round_up(max(frames, self.live_rows * (self.live.chunk_frames if self.live else 0)), 256)
-        decode_counts = row_counts(max(self.shapes[0].rows, self.live_rows))
+        decode_counts = row_counts(max(self.live_rows, *(shape.rows for shape in self.shapes)))
 
         # The encoders write straight into the tensor that the joint reads; each set has a part of it.
         self._frame_bytes = config.head.joint_width * plans.dtype.itemsize

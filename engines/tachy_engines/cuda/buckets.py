@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from tachy_engines.backend import BatchShape
 
-GROWTH = 1.15
-"""Between classes of lengths: about 6% of a full batch is padding."""
 ROW_COUNTS = (1, 8, 32, 64, 128, 256, 512)
 
 
-def encoder_buckets(full: Sequence[BatchShape]) -> list[BatchShape]:
+def encoder_buckets(full: Sequence[BatchShape], most_rows: int) -> list[BatchShape]:
     """Full batches of every class, and for a lighter load, smaller ones of every third. Cheapest first."""
     smaller = {
-        BatchShape(max(1, rows // share), samples) for rows, samples in full[::-3] for share in (4, 16, rows)
+        BatchShape(min(max(1, rows // share), most_rows), samples)
+        for rows, samples in full[::-3]
+        for share in (3, 10, rows)
     }
     return sorted({*full, *smaller}, key=lambda shape: (shape.rows * shape.samples, shape.samples))
 

@@ -12,6 +12,7 @@ from tachy_engines.cuda.capture import CapturedGraph, capture
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.sizing import EncoderLimits
 from tachy_engines.cuda.staging import Fields, Staging
 
 
@@ -23,13 +24,13 @@ class Lane(NamedTuple):
 
 
 class ClipEncoder:
-    def __init__(self, gpu: Gpu, plans: Plans, longest: int, *, frozen: bool = False) -> None:
+    def __init__(self, gpu: Gpu, plans: Plans, limits: EncoderLimits, *, frozen: bool = False) -> None:
         self._gpu = gpu
-        self.longest, self.most_rows = longest, plans.most_rows(longest)
-        self.engine = Engine(gpu, plans, plans.encoder(longest, frozen=frozen))
+        self._limits = limits
+        self.engine = Engine(gpu, plans, plans.encoder(limits, frozen=frozen))
 
     def scratch_bytes(self, buckets: Sequence[BatchShape]) -> int:
-        return max(self.engine.scratch_bytes(_shapes(bucket)) for bucket in buckets)
+        return max(self.engine.scratch_bytes(*self._shapes(bucket)) for bucket in buckets)
 
     def prepare(
         self,
@@ -48,8 +49,11 @@ class ClipEncoder:
         }
         self.lanes = [Lane(Staging(self._gpu, fields), {}) for _ in outputs]
         for bucket in buckets:
+            shapes, profile = self._shapes(bucket)
             for lane, output in zip(self.lanes, outputs, strict=True):
-                self.engine.bind(_shapes(bucket), {**lane.inputs.addresses, "encoded": output}, scratch)
+                # Only the length of `extent` is ever read.
+                addresses = {**lane.inputs.addresses, "encoded": output, "extent": lane.inputs.device}
+                self.engine.bind(shapes, addresses, scratch, profile)
                 if lane is self.lanes[0]:
                     self.engine.enqueue(stream)
                     stream.synchronize()
@@ -70,6 +74,9 @@ class ClipEncoder:
         lane.inputs.upload(4 * ((len(clips) - 1) * bucket.samples + lengths[-1]), stream)
         return bucket
 
-
-def _shapes(bucket: BatchShape) -> Shapes:
-    return {"samples": tuple(bucket), "lengths": (bucket.rows,), "prompts": (bucket.rows,)}
+    def _shapes(self, bucket: BatchShape) -> tuple[Shapes, int]:
+        """And the profile to run them in."""
+        limits, rows = self._limits, (bucket.rows,)
+        full = limits.is_full(bucket)
+        extent = limits.batch_frames if full else limits.frames(bucket)
+        return {"samples": tuple(bucket), "lengths": rows, "prompts": rows, "extent": (extent,)}, int(full)

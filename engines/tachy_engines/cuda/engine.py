@@ -29,26 +29,28 @@ class Engine:
         kernels = self._read_kernels()
         self._kernel_bytes = len(kernels)
         self._factory = ContextFactory(self._engine, kernels)
-        self._context = self._factory.create()
-        self._require(self._context is not None, "prepare")
+        self._contexts = [self._prepare(gpu, profile) for profile in range(len(recipe.profiles))]
         gpu.resources.callback(self._close)
         self._tensors = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
         self._inputs = [n for n in self._tensors if self._engine.get_tensor_mode(n) == trt.TensorIOMode.INPUT]
 
-    def scratch_bytes(self, shapes: Shapes) -> int:
+    def scratch_bytes(self, shapes: Shapes, profile: int = 0) -> int:
+        context = self._contexts[profile]
         for name in self._inputs:
-            self._require(self._context.set_input_shape(name, shapes[name]), "shape")
-        return self._context.update_device_memory_size_for_shapes()
+            self._require(context.set_input_shape(name, shapes[name]), "shape")
+        return context.update_device_memory_size_for_shapes()
 
-    def bind(self, shapes: Shapes, addresses: Mapping[str, int], scratch: int) -> None:
+    def bind(self, shapes: Shapes, addresses: Mapping[str, int], scratch: int, profile: int = 0) -> None:
         """Entries for tensors that this engine lacks are passed over."""
-        self._context.set_device_memory(scratch, self.scratch_bytes(shapes))
+        self._bound = profile
+        context = self._contexts[profile]
+        context.set_device_memory(scratch, self.scratch_bytes(shapes, profile))
         for name in self._tensors:
-            self._require(self._context.set_tensor_address(name, addresses[name]), "bind")
+            self._require(context.set_tensor_address(name, addresses[name]), "bind")
 
     def enqueue(self, stream: Any) -> None:
         """The first run of a shape compiles kernels, and so cannot be captured."""
-        self._require(self._context.execute_async_v3(stream.handle), "run")
+        self._require(self._contexts[self._bound].execute_async_v3(stream.handle), "run")
 
     def save_kernels(self) -> None:
         kernels = self._factory.compiled_kernels()
@@ -58,6 +60,15 @@ class Engine:
                 partial = self._kernel_file.with_suffix(f".{uuid.uuid4().hex}")
                 partial.write_bytes(zlib.crc32(kernels).to_bytes(4) + kernels)
                 partial.replace(self._kernel_file)
+
+    def _prepare(self, gpu: Gpu, profile: int) -> Any:
+        context = self._factory.create()
+        self._require(context is not None, "prepare")
+        if profile:
+            stream = gpu.stream()
+            self._require(context.set_optimization_profile_async(profile, stream.handle), "prepare")
+            stream.synchronize()
+        return context
 
     def _read_kernels(self) -> bytes:
         try:
@@ -73,4 +84,4 @@ class Engine:
             )
 
     def _close(self) -> None:
-        del self._context, self._factory, self._engine, self._runtime
+        del self._contexts, self._factory, self._engine, self._runtime

@@ -1,6 +1,7 @@
 """The frozen encoder alone on the GPU, with its output brought back to the host."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cuda.clip_encoder import ClipEncoder
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.plans import Plans
-from tachy_engines.cuda.sizing import fit_batch
+from tachy_engines.cuda.sizing import fit_encoder
 from tachy_engines.cuda.staging import Staging
 from tachy_engines.errors import ModelError
 from tachy_engines.graphs.encoder import output_frames
@@ -32,13 +33,12 @@ class CudaFrozenEncoder:
 
     def _start(self, plans: Plans, options: EngineOptions) -> None:
         gpu = self._gpu
-        free_at_first = gpu.free_bytes()
+        limits = fit_encoder(plans.checkpoint, options, plans.dtype, gpu.free_bytes())
+        # It runs once over a data set, so building and compiling more would cost more than it saved.
+        limits = replace(limits, full_batch=None)
+        self._buckets = limits.full_shapes()[::-6][::-1]
         self._stream = gpu.stream()
-        self._encoder = encoder = ClipEncoder(gpu, plans, self.longest, frozen=True)
-        free = gpu.free_bytes()
-        shapes = fit_batch(self._config, options, encoder, free_at_first - free, free)
-        # It runs once over a data set, so compiling more shapes would cost more than their padding does.
-        self._buckets = shapes[::-5][::-1]
+        self._encoder = encoder = ClipEncoder(gpu, plans, limits, frozen=True)
         frames = max(rows * self._frames(samples) for rows, samples in self._buckets)
         self._output = Staging(gpu, {"encoded": (plans.dtype, (frames, self._config.encoder.width))})
         scratch = gpu.allocate(encoder.scratch_bytes(self._buckets))

@@ -13,36 +13,34 @@ from tachy_engines.cuda.capture import capture
 from tachy_engines.cuda.clip_encoder import Lane
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
-from tachy_engines.cuda.plans import MAX_LIVE_ROWS, Plans
+from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.sizing import MAX_LIVE_ROWS
 from tachy_engines.cuda.staging import Fields, Staging
 from tachy_engines.live_layout import Indices, LiveLayout
 
-_IDLE_ROW = {
-    "lengths": 0,
-    "history": 0,
-    "prompts": 0,
-    "slot_reads": 0,
-    "ring_reads": 0,
-    "slot_writes": -1,
-    "ring_writes": -1,
-}
+_IDLE_ROW = {"lengths": 0, "history": 0, "prompts": 0, "slots": -1, "numbers": 0}
+THREADS = 256
 
 
 class LiveEncoder:
+    """A step loads its streams' caches, runs the engine and stores the new chunk, as one CUDA graph."""
+
     def __init__(self, gpu: Gpu, plans: Plans, layout: LiveLayout) -> None:
         self._gpu = gpu
         self.layout = layout
         self.engine = Engine(gpu, plans, plans.live_encoder(layout))
         self.row_counts = row_counts(min(layout.slots, MAX_LIVE_ROWS))
-        self._store = gpu.kernels("store_rows.cu", {}).get_function("store_rows").prepare("PPP")
+        module = gpu.kernels("slot_caches.cu", {})
+        self._load, self._store = (module.get_function(name).prepare("PPP") for name in ("load", "store"))
         self._tables = layout.tables(plans.dtype)
         self._addresses: dict[str, int] = {}
-        self._directory = Staging(gpu, {"tables": (np.int64, (len(self._tables), 4))})
+        self._directory = Staging(gpu, {"tables": (np.int64, (len(self._tables), 6))})
         for entry, table in zip(self._directory.host["tables"], self._tables, strict=True):
-            row_bytes = table.width * table.dtype.itemsize
-            rows = self._addresses[table.name] = gpu.allocate(table.rows * row_bytes)
-            new_rows = self._addresses[f"new_{table.name}"] = gpu.allocate(self.row_counts[-1] * row_bytes)
-            entry[:] = rows, new_rows, row_bytes // 4, table.ring
+            batch_bytes = self.row_counts[-1] * table.chunk_bytes
+            cache = gpu.allocate(layout.slots * table.ring * table.chunk_bytes)
+            read = self._addresses[table.name] = gpu.allocate((table.ring + 1) * batch_bytes)
+            new = self._addresses[f"new_{table.name}"] = gpu.allocate(batch_bytes)
+            entry[:] = cache, read, new, table.ring, table.groups, table.chunk_bytes // table.groups
 
     def scratch_bytes(self) -> int:
         return max(self.engine.scratch_bytes(self._shapes(rows)) for rows in self.row_counts)
@@ -70,27 +68,26 @@ class LiveEncoder:
         """Pack and upload. Returns the padded row count, and each real row's frames."""
         count = len(chunks.slots)
         rows = self.row_counts[bisect_left(self.row_counts, count)]
-        inputs = self.layout.address(chunks.slots, chunks.numbers, chunks.heard)
-        inputs["prompts"] = np.array(chunks.prompts, np.int32)
+        place = self.layout.place(chunks.numbers, chunks.heard)
+        inputs = {"slots": chunks.slots, "numbers": chunks.numbers, "prompts": chunks.prompts, **place}
         host = lane.inputs.host
         for name, idle in _IDLE_ROW.items():
             host[name][:count] = inputs[name]
             host[name][count:rows] = idle
         host["samples"][:count] = chunks.samples
         lane.inputs.upload(chunks.samples.nbytes, stream)
-        return rows, inputs["frames"]
+        return rows, place["frames"]
 
     def _enqueue(self, lane: Lane, rows: int, stream: Any) -> None:
+        launch = (rows, len(self._tables)), (THREADS, 1, 1), stream, self._directory.device
+        streams = lane.inputs.addresses["slots"], lane.inputs.addresses["numbers"]
+        self._load.prepared_async_call(*launch, *streams)
         self.engine.enqueue(stream)
-        writes = lane.inputs.addresses["slot_writes"], lane.inputs.addresses["ring_writes"]
-        self._store.prepared_async_call(
-            (rows, len(self._tables)), (128, 1, 1), stream, self._directory.device, *writes
-        )
+        self._store.prepared_async_call(*launch, *streams)
 
     def _shapes(self, rows: int) -> Shapes:
         return {
             **dict.fromkeys(_IDLE_ROW, (rows,)),
-            **{table.name: (table.rows, table.width) for table in self._tables},
-            "ring_reads": (rows, self.layout.ring_chunks),
+            **{table.name: (rows, *table.read_shape) for table in self._tables},
             "samples": (rows, self.layout.chunk_samples),
         }

@@ -1,23 +1,25 @@
 """Building TensorRT plans, and keeping them."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tachy_engines.batch_shapes import MAX_ROWS
+from tachy_engines.backend import BatchShape
 from tachy_engines.cache import cache_root, cached, entry_path, is_whole
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cuda.runtime import IS_RTX, LOGGER, RUNTIME, trt
+from tachy_engines.cuda.sizing import MAX_LIVE_ROWS, EncoderLimits
 from tachy_engines.errors import DeviceError
 from tachy_engines.graphs import graph_key
 from tachy_engines.graphs.builder import Arithmetic, Graph
 from tachy_engines.graphs.conformer_live import live_encoder_graph
-from tachy_engines.graphs.encoder import encoder_graph, largest_tensor_bytes
+from tachy_engines.graphs.encoder import encoder_graph
 from tachy_engines.graphs.head import decoder_graph, joint_graph
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import Precision
@@ -25,9 +27,6 @@ from tachy_engines.plan_folder import PLANS
 from tachy_engines.progress import progress
 
 PLAN = "engine.plan"
-MAX_LIVE_ROWS = 512
-MAX_TENSOR_BYTES = 2**32 - 2**20
-"""A tensor that might be larger is allocated by TensorRT-RTX at every run, outside the memory given."""
 MAX_WINDOW = 8
 MAX_ENCODED_FRAMES = 1 << 19
 DTYPES: dict[str, np.dtype[Any]] = {"fp16": np.dtype(np.float16), "fp32": np.dtype(np.float32)}
@@ -40,7 +39,7 @@ Ranges = Mapping[str, tuple[int, int, int]]
 class PlanRecipe:
     name: str
     graph: Callable[[], Graph]
-    ranges: Ranges
+    profiles: Sequence[Ranges]
 
 
 class Plans:
@@ -59,32 +58,41 @@ class Plans:
         self._root = root or cache_root() / PLANS
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None
 
-    def most_rows(self, longest: int) -> int:
-        fitting = MAX_TENSOR_BYTES // largest_tensor_bytes(
-            self.checkpoint.config, longest, self.dtype.itemsize
-        )
-        return max(1, min(MAX_ROWS, fitting))
-
-    def encoder(self, longest: int, *, frozen: bool = False) -> PlanRecipe:
-        rows = self.most_rows(longest)
+    def encoder(self, limits: EncoderLimits, *, frozen: bool = False) -> PlanRecipe:
         shortest = 2 * self.checkpoint.config.encoder.frame_samples
+        frames = limits.batch_frames
+
+        def ranges(most: BatchShape, extent: tuple[int, int, int]) -> Ranges:
+            usual = min(most.samples, 8 * SAMPLE_RATE)
+            usual_rows = max(1, min(most.rows, frames // self.checkpoint.config.encoder.frames(usual)))
+            return {
+                "rows": (1, usual_rows, most.rows),
+                "samples": (shortest, usual, most.samples),
+                "extent": extent,
+            }
+
+        profiles = [ranges(limits.any_batch, (1, frames, frames))]
+        if limits.full_batch:
+            profiles.append(ranges(limits.full_batch, (frames,) * 3))
         return PlanRecipe(
             "frozen encoder" if frozen else "encoder",
-            lambda: encoder_graph(self.checkpoint, self._arithmetic, longest, frozen=frozen),
-            {"rows": (1, min(rows, 32), rows), "samples": (shortest, min(longest, 8 * SAMPLE_RATE), longest)},
+            lambda: encoder_graph(
+                self.checkpoint,
+                self._arithmetic,
+                limits.any_batch.samples,
+                frozen=frozen,
+                extent=len(profiles) > 1,
+            ),
+            profiles,
         )
 
     def live_encoder(self, layout: LiveLayout) -> PlanRecipe:
-        sizes = {"ring_rows" if t.ring else "slot_rows": (t.rows,) * 3 for t in layout.tables(self.dtype)}
-        return PlanRecipe(
-            "live encoder",
-            lambda: live_encoder_graph(self.checkpoint, self._arithmetic, layout),
-            {"rows": (1, 128, MAX_LIVE_ROWS), **sizes},
-        )
+        graph = partial(live_encoder_graph, self.checkpoint, self._arithmetic, layout)
+        return PlanRecipe("live encoder", graph, [{"rows": (1, 128, MAX_LIVE_ROWS)}])
 
     def decoder(self) -> PlanRecipe:
-        ranges = {"rows": (1, 64, MAX_LIVE_ROWS)}
-        return PlanRecipe("decoder", lambda: decoder_graph(self.checkpoint, self._arithmetic), ranges)
+        graph = partial(decoder_graph, self.checkpoint, self._arithmetic)
+        return PlanRecipe("decoder", graph, [{"rows": (1, 64, MAX_LIVE_ROWS)}])
 
     def joint(self) -> PlanRecipe:
         ranges = {
@@ -92,7 +100,7 @@ class Plans:
             "window": (1, 4, MAX_WINDOW),
             "encoded_frames": (1, 1 << 15, MAX_ENCODED_FRAMES),
         }
-        return PlanRecipe("joint", lambda: joint_graph(self.checkpoint, self._arithmetic), ranges)
+        return PlanRecipe("joint", partial(joint_graph, self.checkpoint, self._arithmetic), [ranges])
 
     def fetch(self, recipe: PlanRecipe) -> Path:
         """The plan's file, built now if there is none or it is stale or damaged."""
@@ -116,7 +124,7 @@ class Plans:
         return self._root
 
     def _key_of(self, recipe: PlanRecipe) -> dict[str, object]:
-        return {**self._key, "engine": recipe.name, "ranges": recipe.ranges}
+        return {**self._key, "engine": recipe.name, "profiles": recipe.profiles}
 
 
 def build_plan(recipe: PlanRecipe, path: Path) -> None:
@@ -131,15 +139,16 @@ def build_plan(recipe: PlanRecipe, path: Path) -> None:
         if not parser.parse_from_file(str(Path(folder) / "graph.onnx")):
             raise DeviceError(f"{RUNTIME} cannot read the {recipe.name}: {parser.get_error(0)}")
 
-        profile = builder.create_optimization_profile()
-        for name, shape in input_shapes.items():
-            ranges = [recipe.ranges[size] if isinstance(size, str) else (size,) * 3 for size in shape]
-            profile.set_shape(name, *zip(*ranges, strict=True))
         config = builder.create_builder_config()
-        config.add_optimization_profile(profile)
+        for sizes in recipe.profiles:
+            profile = builder.create_optimization_profile()
+            for name, shape in input_shapes.items():
+                ranges = [sizes[size] if isinstance(size, str) else (size,) * 3 for size in shape]
+                profile.set_shape(name, *zip(*ranges, strict=True))
+            config.add_optimization_profile(profile)
         config.clear_flag(trt.BuilderFlag.TF32)  # What the graphs keep in fp32 needs all of its bits.
         config.max_aux_streams = 0
-        # The profile's far corner, every row at full length, is never run: size scratch by real shapes.
+        # A profile's far corner, every row at full length, is never run: size scratch by real shapes.
         config.set_preview_feature(trt.PreviewFeature.RUNTIME_ACTIVATION_RESIZE_10_10, True)
         plan = builder.build_serialized_network(network, config)
     if plan is None:

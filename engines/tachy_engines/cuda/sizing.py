@@ -1,44 +1,106 @@
-"""How large a batch the GPU's memory allows."""
+"""How large the encoder's batches may be, given the GPU's memory and TensorRT's limits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from tachy_engines.backend import BatchShape
-from tachy_engines.batch_shapes import batch_shapes
-from tachy_engines.config import SAMPLE_RATE, ModelConfig
-from tachy_engines.cuda.buckets import GROWTH
-from tachy_engines.cuda.clip_encoder import ClipEncoder
+from tachy_engines.batch_shapes import MAX_ROWS, batch_shapes, longest_clip
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.checkpoints.layout import weight_shapes
+from tachy_engines.config import SAMPLE_RATE, ConformerConfig, ModelConfig
 from tachy_engines.errors import DeviceError
+from tachy_engines.graphs.encoder import largest_tensor_bytes
+from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import EngineOptions
 
-BATCH_SECONDS = 660.0
-"""Enough to fill a large card. More adds delay and no speed."""
-MOST_BATCH_SECONDS = 5000.0
-USUAL_SCRATCH_BYTES = 8e9
-RESERVE_BYTES = 1.2e9
+BATCH_SECONDS = 675.84
+"""8,448 FastConformer frames: whole waves of 128-row tiles on a Hopper card's 132 multiprocessors."""
+GROWTH = 1.13
+"""Between classes of lengths: about 6% of a full batch is padding."""
+MAX_LIVE_ROWS = 512
+MAX_TENSOR_BYTES = 2**32 - 2**20
+"""A tensor that might be larger is allocated by TensorRT-RTX at every run, outside the memory given."""
+LEAST_FULL = 0.8
+"""Below this share of the batch's frames, the padding costs more than the fixed size gains."""
+SCRATCH_PER_LARGEST_TENSOR = 2.5
+RESERVE_BYTES = 1.5e9
 """For the CUDA context, kernels, captured graphs and the smaller buffers."""
 
 
-def fit_batch(
-    config: ModelConfig,
+@dataclass(frozen=True)
+class EncoderLimits:
+    config: ModelConfig
+    batch_frames: int
+    any_batch: BatchShape
+    """The most rows and the most samples of the general profile."""
+    full_batch: BatchShape | None
+    """Those of the profile whose matrix products always take `batch_frames`, if there is one."""
+
+    def frames(self, shape: BatchShape) -> int:
+        return shape.rows * self.config.encoder.frames(shape.samples)
+
+    def is_full(self, shape: BatchShape) -> bool:
+        if self.full_batch is None or shape.samples > self.full_batch.samples:
+            return False
+        return self.frames(shape) >= LEAST_FULL * self.batch_frames
+
+    def full_shapes(self) -> list[BatchShape]:
+        shapes = []
+        for _, samples in batch_shapes(self.config, self.any_batch.samples, 0, GROWTH):
+            rows = min(MAX_ROWS, self.batch_frames // self.config.encoder.frames(samples))
+            if not self.is_full(BatchShape(rows, samples)):
+                rows = min(rows, self.any_batch.rows)
+            shapes.append(BatchShape(rows, samples))
+        return shapes
+
+
+def encoder_limits(config: ModelConfig, longest: int, batch_seconds: float, item_bytes: int) -> EncoderLimits:
+    def fitting_rows(samples: int) -> int:
+        return max(1, min(MAX_ROWS, MAX_TENSOR_BYTES // largest_tensor_bytes(config, samples, item_bytes)))
+
+    encoder = config.encoder
+    frames = round(batch_seconds * SAMPLE_RATE / encoder.frame_samples)
+    frames = min(max(frames, encoder.frames(longest)), fitting_rows(longest) * encoder.frames(longest))
+    lengths = [shape.samples for shape in batch_shapes(config, longest, 0, GROWTH)]
+    roomy = [samples for samples in lengths if fitting_rows(samples) == MAX_ROWS]
+    # A second profile doubles the build, which only a FastConformer in half precision repays.
+    worthwhile = isinstance(encoder, ConformerConfig) and item_bytes == 2 and roomy
+    full_batch = BatchShape(MAX_ROWS, roomy[-1]) if worthwhile else None
+    return EncoderLimits(config, frames, BatchShape(fitting_rows(longest), longest), full_batch)
+
+
+def fit_encoder(
+    checkpoint: Checkpoint,
     options: EngineOptions,
-    encoder: ClipEncoder,
-    used_bytes: int,
+    dtype: np.dtype[Any],
     free_bytes: int,
-) -> list[BatchShape]:
-    """The full batches: as asked for, or else the largest that fit, up to BATCH_SECONDS."""
-    room = free_bytes - RESERVE_BYTES
-    if options.memory_gb:
-        room = min(room, options.memory_gb * 1e9 - used_bytes - RESERVE_BYTES)
-    seconds = min(options.batch_seconds or BATCH_SECONDS, MOST_BATCH_SECONDS)
-    while True:
-        shapes = batch_shapes(
-            config, encoder.longest, round(seconds * SAMPLE_RATE), GROWTH, encoder.most_rows
+    live: LiveLayout | None = None,
+) -> EncoderLimits:
+    """Batches as asked for, or else halved until they fit: so plans do not change with every free byte."""
+    config = checkpoint.config
+    longest = longest_clip(config, options.max_clip_seconds)
+    weights = dtype.itemsize * sum(int(np.prod(shape)) for shape in weight_shapes(config).values())
+    fixed = RESERVE_BYTES + weights
+    if live:
+        rows = min(live.slots, MAX_LIVE_ROWS)
+        fixed += weights + sum(
+            t.chunk_bytes * (live.slots * t.ring + rows * (t.ring + 2)) for t in live.tables(dtype)
         )
-        needed = encoder.scratch_bytes(shapes)
-        smallest = bool(options.batch_seconds) or seconds * SAMPLE_RATE <= encoder.longest
-        if needed <= (room if smallest else min(room, USUAL_SCRATCH_BYTES)):
-            return shapes
-        if smallest:
+    room = min(free_bytes, (options.memory_gb or np.inf) * 1e9)
+    seconds = options.batch_seconds or BATCH_SECONDS
+    while True:
+        limits = encoder_limits(config, longest, seconds, dtype.itemsize)
+        tensor = max(
+            rows * largest_tensor_bytes(config, n, dtype.itemsize) for rows, n in limits.full_shapes()
+        )
+        if (needed := fixed + SCRATCH_PER_LARGEST_TENSOR * tensor) <= room:
+            return limits
+        if options.batch_seconds or seconds * SAMPLE_RATE <= longest:
             raise DeviceError(
-                f"Batches of {seconds:.0f} s need {(needed - room) / 1e9:.1f} GB more GPU memory. "
-                "Free some or raise --memory-gb, or lower --batch-seconds or --max-clip-seconds."
+                f"The model needs about {needed / 1e9:.1f} GB of GPU memory and has {room / 1e9:.1f}. "
+                "Free some or raise --memory-gb, or lower --batch-seconds, --max-clip-seconds or "
+                "--max-streams."
             )
-        seconds *= 0.75
+        seconds /= 2

@@ -105,12 +105,15 @@ def _position_scores(queries: Value, positions: Array, key_count: Value) -> Valu
     Query i needs its scores moved left by one more than query i + 1. Reading the flattened scores with
     rows that are one shorter does that without a gather.
     """
-    query_count = queries.size(2)
+    heads, head_width, distances = positions.shape
+    rows, query_count = queries.size(0), queries.size(2)
     span = key_count + query_count
-    start = queries.graph.sizes([positions.shape[2] // 2 + 1]) - key_count
-    by_distance = queries @ queries.graph.constant(positions[None]).slice(3, start, start + span)
-    skewed = by_distance.reshape(0, 0, -1).slice(2, query_count - 1, query_count * span - 1)
-    return skewed.reshape(0, 0, query_count, span - 1).slice(3, 0, key_count)
+    start = queries.graph.sizes([distances // 2 + 1]) - key_count
+    # Heads go first, so that every row shares one product and the positions are not copied for each.
+    by_head = queries.transpose(1, 0, 2, 3).reshape(heads, -1, head_width)
+    by_distance = by_head @ queries.graph.constant(positions).slice(2, start, start + span)
+    skewed = by_distance.reshape(heads, rows, -1).slice(2, query_count - 1, query_count * span - 1)
+    return skewed.reshape(0, 0, query_count, span - 1).slice(3, 0, key_count).transpose(1, 0, 2, 3)
 
 
 def _convolution(x: Value, config: ConformerConfig, weights: Weights, layer: int, context: Context) -> Value:

@@ -12,11 +12,18 @@ from tachy_engines.graphs.layers import linear
 
 
 def encoder_graph(
-    checkpoint: Checkpoint, arithmetic: Arithmetic, max_samples: int, *, frozen: bool = False
+    checkpoint: Checkpoint,
+    arithmetic: Arithmetic,
+    max_samples: int,
+    *,
+    frozen: bool = False,
+    extent: bool = False,
 ) -> Graph:
     """`samples`, `lengths` and, where the model has them, `prompts` to `encoded`: the joint's input.
 
-    With `frozen` it stops before the layers that adaptation trains.
+    With `frozen` it stops before the layers that adaptation trains. With `extent` a FastConformer's
+    matrix products run over as many frames as the input of that name is long: TensorRT-RTX has kernels a
+    third faster for a size that it knows when it builds.
     """
     config, weights = checkpoint.config.encoder, checkpoint.weights
     graph = Graph("encoder", arithmetic)
@@ -27,7 +34,8 @@ def encoder_graph(
         if not frozen:
             x = wav2vec2.adapt(x, counts, config, weights)
     else:
-        x = encode_clips(samples, lengths, config, weights, max_samples)
+        size = graph.input("extent", np.int32, ["extent"]).size(0) if extent else None
+        x = encode_clips(samples, lengths, config, weights, max_samples, size)
         if config.prompt_count:
             x = apply_prompt(x, graph.input("prompts", np.int32, ["rows"]), config, weights)
     if frozen:
