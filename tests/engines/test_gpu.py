@@ -31,6 +31,7 @@ def scaled(model, factors):
 def test_queuing_neither_waits_for_the_device_nor_allocates(monkeypatch):
     """With the upload stream held up, any wait or blocking copy would sit there until the hold timed out."""
     import pycuda.driver as pycuda
+    from cuda.bindings import driver
 
     from tachy_engines.cuda.nvrtc import compile_kernels
 
@@ -56,6 +57,9 @@ def test_queuing_neither_waits_for_the_device_nor_allocates(monkeypatch):
         released[0] = 1
         assert [[tokens.ids.tolist() for tokens in step.result()] for step in steps] == expected
         del hold, module, released
+        # What an engine allocates inside a captured graph would show only here.
+        reserved = driver.CUgraphMem_attribute.CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH
+        assert int(driver.cuDeviceGetGraphMemAttribute(0, reserved)[1]) == 0
 
 
 def test_fp16_survives_weights_that_drive_the_first_layers_far_past_its_range():

@@ -81,7 +81,7 @@ class CudaBackend:
                 engines += [self._live_encoder.engine] if self._live_encoder else []
                 for engine in engines:
                     engine.save_kernels()
-                self.plan_files = [engine.plan for engine in engines]
+                self.plan_files = {engine.name: engine.plan for engine in engines}
                 check_once(self, plans, options)
             except BaseException:
                 self.close()

@@ -28,7 +28,7 @@ LOG_PROB_TOLERANCE = 0.25
 
 
 def check_once(backend: "CudaBackend", plans: Plans, options: EngineOptions) -> None:
-    marks = [plan.with_name(PASSED) for plan in backend.plan_files]
+    marks = [plan.with_name(PASSED) for plan in backend.plan_files.values()]
     if all(mark.exists() for mark in marks):
         return
     with progress("Checking the engines against the fp32 graphs"):

@@ -65,8 +65,8 @@ def encoder_limits(config: ModelConfig, longest: int, batch_seconds: float, item
     frames = min(max(frames, encoder.frames(longest)), fitting_rows(longest) * encoder.frames(longest))
     lengths = [shape.samples for shape in batch_shapes(config, longest, 0, GROWTH)]
     roomy = [samples for samples in lengths if fitting_rows(samples) == MAX_ROWS]
-    # A second profile doubles the build, which only a FastConformer in half precision repays.
-    worthwhile = isinstance(encoder, ConformerConfig) and item_bytes == 2 and roomy
+    # A second profile doubles the build, which only large batches of a FastConformer in fp16 repay.
+    worthwhile = isinstance(encoder, ConformerConfig) and item_bytes == 2 and frames >= 1024 and roomy
     full_batch = BatchShape(MAX_ROWS, roomy[-1]) if worthwhile else None
     return EncoderLimits(config, frames, BatchShape(fitting_rows(longest), longest), full_batch)
 

@@ -37,6 +37,7 @@ register(app, "transcribe")
 register(app, "eval")
 register(app, "align")
 register(app, "adapt")
+register(app, "build")
 register(app, "doctor")
 
 

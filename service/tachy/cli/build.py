@@ -1,0 +1,58 @@
+"""`tachy build`: make a model's TensorRT plans ahead of their first use."""
+
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from tachy.cli import options
+from tachy.cli.options import log
+from tachy.cli.recognition import MaxStreams
+from tachy_engines.checkpoints import DEFAULT_MODEL
+from tachy_engines.errors import DeviceError
+from tachy_engines.options import EngineOptions
+
+
+def build(
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="A model folder to write, for --model. By default only the cache is filled."
+        ),
+    ] = None,
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = options.DEFAULT_DEVICE,
+    precision: options.Precision = None,
+    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
+    batch_seconds: options.BatchSeconds = None,
+    memory_gb: options.MemoryGb = None,
+    chunk_ms: options.ChunkMs = None,
+    max_streams: MaxStreams = EngineOptions.max_streams,
+) -> None:
+    """Build the encoder, decoder and joint engines for this GPU, and check them."""
+    from tachy_engines.checkpoints import load_checkpoint
+    from tachy_engines.devices import open_backend, resolve_devices
+
+    engine = EngineOptions(
+        precision=cast(Any, precision),
+        max_clip_seconds=max_clip_seconds,
+        batch_seconds=batch_seconds,
+        memory_gb=memory_gb,
+        chunk_ms=chunk_ms,
+        max_streams=max_streams,
+    )
+    name = resolve_devices(device)[0]
+    if name == "cpu":
+        raise DeviceError(
+            "Engines are built on the NVIDIA GPU that will run them, and there is none in use. "
+            "The CPU needs no build. `tachy doctor` says what a GPU needs."
+        )
+    checkpoint = load_checkpoint(model)
+    if output is None:
+        open_backend(checkpoint, name, engine).close()
+        log.info("The engines of %s are in the cache.", checkpoint.name)
+        return
+    from tachy_engines.build import build_folder
+
+    build_folder(checkpoint, int(name.removeprefix("cuda:")), engine, output.expanduser())
+    log.info("Built. Use it with --model %s", output)
