@@ -32,20 +32,19 @@ class Bonuses:
     its bonus within a letter or two; in a long one, where most starts match something, it comes later.
     """
 
-    listed_share: float = 0.02
-    """Of the words spoken, before any letter is known."""
-    odds_per_letter: float = 8.0
-    scale: float = 1.0
-    most: float = 5.0
+    starting_odds: float = 0.1
+    """Before any letter is known."""
+    odds_per_letter: float = 12.0
+    most: float = 6.0
     """In logits."""
-    over_blank: float = 0.5
+    over_blank: float = 0.6
     """The share of the bonus that counts against blank: emitting early is easier to get wrong."""
 
     def of(self, letters: int, share_of_phrases: float) -> float:
         if not letters:
             return 0.0
-        odds = self.listed_share * share_of_phrases * self.odds_per_letter ** min(letters, 20)
-        return min(self.scale * math.log1p(odds), self.most)
+        odds = self.starting_odds * share_of_phrases * self.odds_per_letter ** min(letters, 20)
+        return min(math.log1p(odds), self.most)
 
 
 class Boost(NamedTuple):

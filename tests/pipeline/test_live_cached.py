@@ -146,3 +146,12 @@ def test_finalize_needs_no_second_slot_and_each_turn_equals_its_file(seeded):
     assert results[turn - 1].end == len(first) / RATE
     assert join_results(results[:turn]).text == seeded.transcribe(first).text
     assert join_results(results[turn:]).text == seeded.transcribe(second).text
+
+
+def test_a_boosted_phrase_comes_out_of_a_file_and_a_stream_alike(seeded):
+    samples = read_audio(sample_clip_path())
+    plain = seeded.transcribe(samples)
+    phrase = max((word.word for word in plain.words if word.word.isalpha()), key=len)[:3] + "z"
+    boosted = seeded.transcribe(samples, boost=phrase).text
+    assert phrase in boosted and phrase not in plain.text
+    assert join_results(run(seeded, samples, boost=phrase)).text == boosted
