@@ -3,8 +3,8 @@
     python benchmarks/boost_bonuses.py MANIFEST ENCODED.npz --model starter
 
 ENCODED.npz has the encoder's output after `joint.enc`, [frames, joint width], under the file names of some
-of the manifest's clips, so no encoder runs. Use clips that the model was not trained on and will not be scored
-on. The manifest's other lines say which words are rare.
+of the manifest's clips, so no encoder runs. Use clips that the model was not trained on and will not be
+scored on. The manifest's other lines say which words are rare.
 """
 
 import argparse
