@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from tachy_engines.backend import Clip
 from tachy_engines.batch_shapes import longest_clip, round_up
 from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cpu.session import open_session
-from tachy_engines.graphs.builder import FP32
+from tachy_engines.graphs.builder import CPU
 from tachy_engines.graphs.encoder import encoder_graph, output_frames
 from tachy_engines.options import EngineOptions
 
-LEAST_FILL = 0.9
-"""Padding costs a CPU as much as speech, so clips that differ more in length are run apart."""
+MOST_PADDING = SAMPLE_RATE // 4
+"""Padding costs a CPU as much as speech, so clips that differ by more samples are run apart."""
+GROUP_SAMPLES = 20 * SAMPLE_RATE
+"""Matrix products are at full speed well before this much audio, and more only takes memory."""
 
 
 class CpuEncoder:
@@ -29,11 +32,11 @@ class CpuEncoder:
     ) -> None:
         self._config = checkpoint.config
         self._frozen = frozen
-        self._batch_samples = self.longest = longest_clip(checkpoint.config, options.max_clip_seconds)
+        self.longest = longest_clip(checkpoint.config, options.max_clip_seconds)
         self._session = open_session(
             checkpoint,
             {"graph": "encoder", "samples": self.longest, "frozen": frozen},
-            lambda: encoder_graph(checkpoint, FP32, self.longest, frozen=frozen),
+            lambda: encoder_graph(checkpoint, CPU, self.longest, frozen=frozen),
             options,
             root,
         )
@@ -68,7 +71,7 @@ class CpuEncoder:
         group: list[int] = []
         for row in sorted(range(len(clips)), key=lambda row: -len(clips[row].samples)):
             longest = len(clips[group[0]].samples) if group else 0
-            if len(clips[row].samples) < LEAST_FILL * longest or len(group) * longest >= self._batch_samples:
+            if longest - len(clips[row].samples) > MOST_PADDING or (len(group) + 1) * longest > GROUP_SAMPLES:
                 yield group
                 group = []
             group.append(row)

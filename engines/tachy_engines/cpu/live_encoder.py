@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tachy_engines.backend import Chunks
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cpu.session import open_session
-from tachy_engines.graphs.builder import FP32
+from tachy_engines.graphs.builder import CPU
 from tachy_engines.graphs.conformer_live import live_encoder_graph
 from tachy_engines.live_layout import LiveLayout, Table
 from tachy_engines.options import EngineOptions
@@ -18,7 +18,7 @@ class CpuLiveEncoder:
         self._session = open_session(
             checkpoint,
             {"graph": "live encoder"},
-            lambda: live_encoder_graph(checkpoint, FP32, layout),
+            lambda: live_encoder_graph(checkpoint, CPU, layout),
             options,
         )
         self._inputs = [argument.name for argument in self._session.get_inputs()]

@@ -128,9 +128,12 @@ class Arithmetic(NamedTuple):
     """The type of the bulk of the work."""
     split_products: bool = False
     """Write each fp32 product as three, for a runtime that would round its inputs to TF32's 11 bits."""
+    native_convolutions: bool = False
+    """Write the subsampling as Conv nodes, for a runtime that fuses no products. For fp32 only."""
 
 
 FP32 = Arithmetic()
+CPU = Arithmetic(native_convolutions=True)
 
 
 def concat(values: Sequence[Value], axis: int) -> Value:
@@ -142,6 +145,7 @@ class Graph:
         self.name = name
         self.dtype = np.dtype(arithmetic.dtype)
         self.split_products = arithmetic.split_products
+        self.native_convolutions = arithmetic.native_convolutions
         self.input_shapes: dict[str, Sequence[int | str]] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, NDArray[Any]] = {}

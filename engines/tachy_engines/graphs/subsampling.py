@@ -36,19 +36,59 @@ def subsample(
     `stage_mask(stage, frames)` gives the [rows, frames] that are real after that many stages.
     """
     convolutions, projection, gain = _rescaled_layers(config, weights)
+    convolve = _as_convolutions if features.graph.native_convolutions else _as_products
+    x = convolve(features.cast(features.graph.dtype), convolutions, config, time_padding, stage_mask)
+    weight = projection.weight.reshape(config.width, config.subsampling_channels, -1).transpose(0, 2, 1)
+    x = affine(x.reshape(0, 0, weight[0].size), weight, projection.bias)
+    return x.cast(np.float32) * (gain * (config.width**0.5 if config.scale_input else 1.0))
+
+
+def _as_convolutions(
+    features: Value,
+    convolutions: list[Layer],
+    config: ConformerConfig,
+    time_padding: tuple[int, int],
+    stage_mask: StageMask,
+) -> Value:
+    """[rows, frames, bands, channels].
+
+    The first stage's mask is a second input channel, which drives the ReLU to zero on padding. That
+    spares a pass over the largest tensor of the model.
+    """
+    before, after = zip(time_padding, _band_padding(config), strict=True)
+    x = features.pad([0, *before], [0, *after]).unsqueeze(1)
+    frames = x.size(2)
+    padding = x.graph.constant(0).keep(stage_mask(1, (frames - 1) / 2), 1).unsqueeze(2)
+    flags = concat([padding, padding], 2).reshape(0, -1).pad([0, 0], [0, 2]).slice(1, 0, frames)
+    x = concat([x, flags.unsqueeze(1, 3).op("Expand", x.op("Shape", dtype=np.int64))], 1)
+    kernel = np.pad(convolutions[0].weight, [(0, 0), (0, 1), (0, 0), (0, 0)])
+    kernel[:, 1, 0, 0] = -1e30
+    x = x.op("Conv", kernel, convolutions[0].bias, strides=[2, 2]).op("Relu")
+    for stage in range(1, config.subsampling_stages):
+        depthwise, pointwise = convolutions[2 * stage - 1 : 2 * stage + 1]
+        if stage > 1:
+            x = x * stage_mask(stage, x.size(2)).cast(x.dtype).unsqueeze(1, 3)
+        x = x.op("Conv", *depthwise, strides=[2, 2], pads=[*before, *after], group=len(depthwise.bias))
+        x = x.op("Conv", *pointwise).op("Relu")
+    return x.transpose(0, 2, 3, 1)
+
+
+def _as_products(
+    features: Value,
+    convolutions: list[Layer],
+    config: ConformerConfig,
+    time_padding: tuple[int, int],
+    stage_mask: StageMask,
+) -> Value:
+    """[rows, frames, bands, channels]."""
     band_padding = _band_padding(config)
-    x = _first_convolution(
-        features.cast(features.graph.dtype), convolutions[0], config, time_padding, stage_mask
-    )
+    x = _first_convolution(features, convolutions[0], config, time_padding, stage_mask)
     for stage in range(1, config.subsampling_stages):
         depthwise, pointwise = convolutions[2 * stage - 1 : 2 * stage + 1]
         # Without the mask, padding would leak in through the biases. The first stage has had its own.
         mask = stage_mask(stage, x.size(1)) if stage > 1 else None
         x = affine(_depthwise(x, depthwise, time_padding, band_padding, mask), *pointwise).op("Relu")
-
-    weight = projection.weight.reshape(config.width, config.subsampling_channels, -1).transpose(0, 2, 1)
-    x = affine(x.reshape(0, 0, weight[0].size), weight, projection.bias)
-    return x.cast(np.float32) * (gain * (config.width**0.5 if config.scale_input else 1.0))
+    return x
 
 
 def _taps(x: Value, axis: int) -> list[Value]:
