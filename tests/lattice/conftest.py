@@ -31,7 +31,18 @@ def teach(tone_manifest, tmp_path_factory):
             before, after = untrained_model(folder / "before", durations), folder / "after"
             result = tachy(
                 *("adapt", tone_manifest, "--output", after, "--model", before, "--device", device),
-                *("--steps", 300, "--learning-rate", 0.02, "--threads", 1, "--max-clip-seconds", 5),
+                *(
+                    "--steps",
+                    300,
+                    "--learning-rate",
+                    0.02,
+                    "--strength",
+                    1,
+                    "--threads",
+                    1,
+                    "--max-clip-seconds",
+                    5,
+                ),
             )
             assert result.exit_code == 0, result.stderr
             taught[durations, device] = Taught(

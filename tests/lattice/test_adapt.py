@@ -1,6 +1,7 @@
 """`tachy adapt`, on a toy language."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,6 +97,7 @@ def test_unusable_lines_are_named_and_the_rest_is_learnt(model, tone_manifest, t
         ("{manifest} -o {model}", "would be lost"),
         ("{manifest} -o {new} --learning-rate 0", "Use a positive number"),
         ("{manifest} -o {new} --learning-rate 1e30 --steps 9", "diverged"),
+        ("{manifest} -o {new} --strength 1.5", "at most 1"),
         ("{manifest} -o {new} --device cpu,cpu", "one device"),
     ],
 )
@@ -107,6 +109,32 @@ def test_wrong_usage_writes_nothing(arguments, message, model, tone_manifest, tm
     )
     assert result.exit_code == 2 and message in result.stderr
     assert not result.stdout and not paths["new"].exists()
+
+
+def test_a_parakeet_file_adapts_by_the_strength_given(tone_manifest, tmp_path):
+    model = Path(__file__).parents[1] / "fixtures" / "oracles" / "nemo" / "parakeet-tdt_ctc-110m.nemo"
+    manifest = tone_manifest.with_name("few.jsonl")
+    manifest.write_text("\n".join(tone_manifest.read_text().splitlines()[:4]))
+    original, changes = load_checkpoint(model), []
+    for strength in (1, 0.25):
+        arguments = (
+            "--model",
+            model,
+            "--device",
+            "cpu",
+            "--threads",
+            1,
+            "--steps",
+            3,
+            "--strength",
+            strength,
+        )
+        assert tachy("adapt", manifest, "-o", tmp_path, *arguments).exit_code == 0
+        adapted = load_checkpoint(tmp_path)
+        assert adapted.vocabulary == original.vocabulary
+        changes.append(adapted.weights["joint.out.weight"] - original.weights["joint.out.weight"])
+    assert np.abs(changes[0]).max() > 1e-3
+    np.testing.assert_allclose(changes[1], changes[0] / 4, atol=1e-5)
 
 
 def test_a_repeated_clip_is_never_both_learnt_and_scored(model, tone_manifest):

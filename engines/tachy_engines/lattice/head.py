@@ -23,6 +23,8 @@ from tachy_engines.options import EngineOptions
 Floats = NDArray[np.float32]
 
 _LOGITS_AT_ONCE = 1 << 22
+_UNHEARD, _UNHEARD_SLOPE = -5.0, 0.1
+"""Below this a label scores much the same anywhere, so unspoken words leave real ones their frames."""
 _STANDSTILL_PENALTY = 20.0
 """For a label that takes no time in a TDT without such a duration, so that any text fits any audio."""
 
@@ -76,14 +78,15 @@ class Head:
             return NO_TOKENS
         durations = self._config.durations
         blank, label, timing = self._scores(frames, predictions, labels)
+        eased = np.maximum(label, _UNHEARD + _UNHEARD_SLOPE * (label - _UNHEARD))
         arcs, weights = [], []
         for k, (advance, emits) in enumerate(Rule(durations=durations).arcs):
             if advance or emits:
                 arcs.append((advance, emits))
-                weights.append((label if emits else blank) + (timing[..., k // 2] if durations else 0))
+                weights.append((eased if emits else blank) + (timing[..., k // 2] if durations else 0))
         if (0, 1) not in arcs:
             arcs.append((0, 1))
-            weights.append(label - _STANDSTILL_PENALTY)
+            weights.append(eased - _STANDSTILL_PENALTY)
         stacked = np.stack(weights, axis=-1)
         stacked[-1, -1] = 0
         emitted, advances = (np.array(part, np.int32) for part in best_path(stacked, arcs))

@@ -26,7 +26,9 @@ log = logging.getLogger("tachy")
 BATCH_CLIPS = 16
 PASSES = 20
 LEAST_STEPS, MOST_STEPS = 100, 5000
-LEARNING_RATE = 3e-4
+LEARNING_RATE = 1e-3
+STRENGTH = 0.5
+"""Going half way back from a bold training forgets far less than a gentle training does."""
 _SKIPS_SHOWN = 20
 
 
@@ -49,6 +51,7 @@ def adapt_model(
     *,
     steps: int | None = None,
     learning_rate: float | None = None,
+    strength: float | None = None,
     language: str | None = None,
 ) -> Outcome:
     """`device` is named by `resolve_devices`."""
@@ -79,12 +82,13 @@ def adapt_model(
         before = word_error_rate(checkpoint, tests, options, language)
         log.info("WER on the %d clip(s) set aside, before: %.1f%%.", len(tests), 100 * before)
         recipe = adaptation_recipe(len(examples), steps, learning_rate)
-        adapted = with_weights(checkpoint, train(checkpoint, examples, recipe, device))
+        trained = train(checkpoint, examples, recipe, device)
+    adapted = with_weights(checkpoint, _blend(checkpoint.weights, trained, strength or STRENGTH))
     save_folder(adapted, output)
     after = word_error_rate(adapted, tests, options, language)
     log.info("WER on the %d clip(s) set aside, after: %.1f%%.", len(tests), 100 * after)
     if after > before:
-        log.warning("The adapted model is worse on them. Add clips, or lower --steps or --learning-rate.")
+        log.warning("The adapted model is worse on them. Add clips, or lower --strength or --learning-rate.")
     return Outcome(str(output), len(examples), len(tests), len(skipped), recipe.steps, before, after)
 
 
@@ -97,6 +101,10 @@ def train(checkpoint: Checkpoint, examples: Sequence[Example], recipe: Recipe, d
     trainer = Trainer(checkpoint.config, checkpoint.weights, recipe, device)
     with Stage("Training", recipe.steps) as stage:
         return trainer.run(examples, lambda step, loss: stage.reach(step, f"loss {loss:.3f}"))
+
+
+def _blend(original: Weights, trained: Weights, strength: float) -> Weights:
+    return {name: strength * weight + (1 - strength) * original[name] for name, weight in trained.items()}
 
 
 def with_weights(checkpoint: Checkpoint, trained: Weights) -> Checkpoint:

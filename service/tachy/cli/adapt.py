@@ -24,8 +24,10 @@ def adapt(
     steps: Annotated[
         int | None, setting("steps", "By default about 20 passes over the clips.", min=1)
     ] = None,
-    learning_rate: Annotated[
-        float | None, setting("learning-rate", "Lower learns less, and forgets less. By default 0.0003.")
+    learning_rate: Annotated[float | None, setting("learning-rate", "At its peak. By default 0.001.")] = None,
+    strength: Annotated[
+        float | None,
+        setting("strength", "The share of the change to keep. Lower forgets less. By default 0.5."),
     ] = None,
     language: recognition.Language = None,
     model: options.Model = DEFAULT_MODEL,
@@ -47,6 +49,8 @@ def adapt(
     )
     if learning_rate is not None and not 0 < learning_rate < math.inf:
         raise OptionError(f"--learning-rate is {learning_rate:g}. Use a positive number, or leave it out.")
+    if strength is not None and not 0 < strength <= 1:
+        raise OptionError(f"--strength is {strength:g}. Use more than 0 and at most 1, or leave it out.")
     if missing := [name for name in ("torch", "numba") if importlib.util.find_spec(name) is None]:
         raise OptionError(f"Adapting needs {' and '.join(missing)}. {TRAIN_INSTALL_HINT}")
     if not manifest.exists():
@@ -71,6 +75,7 @@ def adapt(
         engine,
         steps=steps,
         learning_rate=learning_rate,
+        strength=strength,
         language=language,
     )
     log.info("Use it with --model %s", output)
