@@ -94,7 +94,7 @@ def serve(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -
     service = server.service
 
     def on_ready() -> None:
-        _tune_interpreter()
+        tune_interpreter()
         devices = ", ".join(service.recognizer.scheduler.devices)
         log.info("Ready at %s with %s on %s", server.url, service.model_name, devices)
 
@@ -134,7 +134,7 @@ def _raise_open_file_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-def _tune_interpreter() -> None:
+def tune_interpreter() -> None:
     # A collection stops every thread, so it should not walk what the model and the imports left behind.
     gc.collect()
     gc.freeze()

@@ -31,11 +31,14 @@ class Task:
     limits: AudioLimits = field(default_factory=AudioLimits)
 
 
+def task_warnings(recognizer: Recognizer, task: Task) -> tuple[str, ...]:
+    """The warnings that every transcript would repeat. Refuses a wrong task."""
+    return recognizer.transcribe(np.zeros(0, np.float32), boost=task.boost, language=task.language).warnings
+
+
 def check_task(recognizer: Recognizer, task: Task) -> tuple[str, ...]:
-    """Refuse a wrong task, and log once the warnings that every transcript would otherwise repeat."""
-    warnings = recognizer.transcribe(
-        np.zeros(0, np.float32), boost=task.boost, language=task.language
-    ).warnings
+    """Refuse a wrong task, and log its warnings once."""
+    warnings = task_warnings(recognizer, task)
     for warning in warnings:
         log.warning("%s", warning)
     return warnings
@@ -46,6 +49,13 @@ def whole_files(
 ) -> Results:
     common = check_task(recognizer, task)
     recognizer.scheduler.on_batch(lambda report: heard(report.samples / SAMPLE_RATE))
+    yield from transcribe_files(recognizer, task, sources, common)
+
+
+def transcribe_files(
+    recognizer: Recognizer, task: Task, sources: Sequence[AudioSource], common: tuple[str, ...]
+) -> Results:
+    """The `common` warnings are left out of each transcript."""
     results = recognizer.transcribe_many(
         sources,
         boost=task.boost,

@@ -87,3 +87,16 @@ def open_transcriber(
             partial(live_streams if live else whole_files, recognizer, task),
             ", ".join(recognizer.scheduler.devices),
         )
+
+
+def open_cluster(
+    address: str, model: str, device: str, engine: EngineOptions, task: "Task"
+) -> AbstractContextManager[tuple["Transcriber", str]]:
+    """As `open_transcriber`, with the replicas on a Ray cluster."""
+    try:
+        from tachy.cluster import batch
+    except ImportError as error:
+        raise OptionError(
+            f"--ray needs Ray ({error}). In tachy's folder run `pip install '.[ray]'`."
+        ) from None
+    return batch.open_cluster(address, model, device, engine, task)

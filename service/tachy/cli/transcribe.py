@@ -75,6 +75,10 @@ def transcribe(
     threads: options.Threads = None,
     chunk_ms: options.ChunkMs = None,
     max_streams: recognition.MaxStreams = EngineOptions.max_streams,
+    ray: Annotated[
+        str | None,
+        setting("ray", "Run on a Ray cluster: auto, local or HOST:PORT.", panel="Model and device"),
+    ] = None,
 ) -> None:
     """Transcribe recordings of any format and length."""
     from tachy.batch.follow import file_blocks, piped_blocks
@@ -96,6 +100,8 @@ def transcribe(
     piped = as_spoken and paths == [STDIN] and not sys.stdin.isatty()
     if live and task.channels == "separate":
         raise OptionError("A live stream has one channel. Leave out --live or --channels separate.")
+    if live and ray is not None:
+        raise OptionError("A run on Ray takes whole files. Leave out --live or --ray.")
     if overwrite and not output:
         raise OptionError("--overwrite has nothing to replace. Give --output too.")
     if (encoding and not piped) or (sample_rate is not None and not encoding):
@@ -115,10 +121,12 @@ def transcribe(
         name = items[0].described
         succeeded = _follow(one_stream, task, file_blocks(source, task.limits, name), name, False)
     else:
+        opener: recognition.Opener
+        opener = partial(recognition.open_transcriber, model, device, engine, task, live)
+        if ray is not None:
+            opener = partial(recognition.open_cluster, ray, model, device, engine, task)
         with closing(open_output(output, items, chosen, _settings(model, task, live), overwrite)) as results:
-            succeeded = _run(
-                items, results, partial(recognition.open_transcriber, model, device, engine, task, live)
-            )
+            succeeded = _run(items, results, opener)
     if not succeeded:
         raise typer.Exit(options.SOME_INPUT_FAILED)
 

@@ -1,0 +1,1 @@
+"""Several machines, through Ray. Nothing outside this package imports Ray."""
