@@ -1,12 +1,14 @@
 """Many recordings at once: enough under way to fill the device's batches, and results in order."""
 
+import os
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, cast
 
-from tachy.audio import AudioError, AudioLimits, AudioSource
+from tachy.audio import AudioError, AudioLimits, AudioSource, Excerpt
+from tachy.decoder_pool import DecoderPool
 from tachy.job import Job
 from tachy.pipeline import Pipeline, Request, Sent
 from tachy.scheduler import Priority
@@ -14,16 +16,20 @@ from tachy.transcript import Transcript
 from tachy_engines.backend import Clip, Samples
 from tachy_engines.config import SAMPLE_RATE
 
+FILES_BEFORE_PROCESSES = 32
+"""Fewer are done before a process could start."""
 MAX_UNYIELDED = 16_384
 APPETITES_UNYIELDED = 8
 """Batches finish out of order, so reading goes on past a recording that is not done, but only this far."""
 
 
 class _Entry:
-    __slots__ = ("future", "length", "outcome", "reading", "sent", "unheard")
+    __slots__ = ("file", "future", "length", "outcome", "reading", "sent", "unheard")
 
     def __init__(self) -> None:
         self.future: Future[Any] | None = None
+        self.file: AudioSource | None = None
+        """While another process decodes it."""
         self.sent: Sent | None = None
         self.outcome: Transcript | BaseException | None = None
         self.reading = False
@@ -42,7 +48,8 @@ class Window:
         self._entries: deque[_Entry] = deque()
         self._by_future: dict[Future[Any], _Entry] = {}
         self._news: SimpleQueue[Future[Any]] = SimpleQueue()
-        self._reading = self._unheard = self._unyielded = 0
+        self._pool: DecoderPool | None = None
+        self._files = self._decoding = self._reading = self._unheard = self._unyielded = 0
 
     def run(
         self, sources: Iterable[AudioSource], return_errors: bool
@@ -81,14 +88,28 @@ class Window:
         return (
             self._unheard < self._appetite
             and self._reading < self._max_reading
+            and (self._pool is None or self._decoding < self._pool.appetite)
             and self._unyielded < APPETITES_UNYIELDED * self._appetite
             and len(self._entries) < MAX_UNYIELDED
         )
 
     def _start(self, source: AudioSource) -> None:
-        pipeline, request, entry = self._pipeline, self._request, _Entry()
+        entry = _Entry()
         self._entries.append(entry)
-        power = pipeline.ready_power(source, request, self._limits)
+        if isinstance(source, str | os.PathLike | Excerpt) and not self._request.separate:
+            self._files += 1
+            if self._files == FILES_BEFORE_PROCESSES:
+                self._pool = self._pipeline.decoder_pool()
+            if self._pool and self._pool.ready:
+                entry.file, entry.future = source, self._pool.submit(source, self._limits)
+                self._decoding += 1
+                self._follow(entry)
+                return
+        self._send(entry, source, self._pipeline.ready_power(source, self._request, self._limits))
+
+    def _send(self, entry: _Entry, source: AudioSource, power: float | None) -> None:
+        """With its `power`, the source is a clip that the model can take as it is."""
+        pipeline, request = self._pipeline, self._request
         if power is None:
             entry.future = Job(pipeline, source, request, Priority.BULK, self._limits, on_read=self._news.put)
             entry.reading = True
@@ -101,6 +122,9 @@ class Window:
             entry.future = entry.sent.tokens
             entry.unheard = entry.length = len(samples)
             self._unheard += entry.length
+        self._follow(entry)
+
+    def _follow(self, entry: _Entry) -> None:
         if entry.future is None:
             self._finish(entry)
         else:
@@ -108,9 +132,15 @@ class Window:
             entry.future.add_done_callback(self._news.put)
 
     def _note(self, future: Future[Any]) -> None:
-        """A job has read all its audio, or a job or a clip is done."""
+        """A file is decoded, a job has read all its audio, or a job or a clip is done."""
         entry = self._by_future.get(future)
         if entry is None:
+            return
+        if entry.file is not None:
+            file, entry.file = entry.file, None
+            self._decoding -= 1
+            del self._by_future[future]
+            self._send(entry, *(future.result() or (file, None)))
             return
         if entry.reading:
             entry.reading = False

@@ -1,5 +1,6 @@
 """One piece of audio to the scheduler, and its tokens back to words. Files and streams share this."""
 
+import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Literal, NamedTuple, Protocol
@@ -8,6 +9,7 @@ import numpy as np
 
 from tachy.audio import AudioLimits
 from tachy.boosting import Booster, checked_phrases
+from tachy.decoder_pool import DecoderPool
 from tachy.languages import choose_prompt
 from tachy.scheduler import Priority, Scheduler
 from tachy.silence import audible_span, mean_square
@@ -68,9 +70,20 @@ class Pipeline:
         self.max_pending_pieces = max(min(half_appetite, MAX_PENDING_PIECES), 6 * len(scheduler.devices))
         self.at_work: dict[Failable, None] = {}
         self.closed = False
+        worthwhile = scheduler.devices[0] != "cpu" and usable_cores() >= 4
+        self.decoder_processes = min(usable_cores() * 3 // 4, 24) if worthwhile else 0
+        self._pool: DecoderPool | None = None
+        self._pool_lock = threading.Lock()
         self._prompts = encoder.prompts if isinstance(encoder, ConformerConfig) else {}
         self._normalizes = not isinstance(encoder, ConformerConfig) or encoder.mel.normalize
         scheduler.on_failure(self._fail_all)
+
+    def decoder_pool(self) -> DecoderPool | None:
+        """Started on first use, and only where threads could not feed the device."""
+        with self._pool_lock:
+            if self._pool is None and self.decoder_processes and not self.closed:
+                self._pool = DecoderPool(self.decoder_processes, self.scheduler.max_clip_samples)
+            return self._pool
 
     def request(self, boost: str | Iterable[str], language: str | None, channels: Channels) -> Request:
         if self.closed:
@@ -124,6 +137,9 @@ class Pipeline:
     def close(self) -> None:
         self.closed = True
         self._fail_all(RecognizerClosed())
+        with self._pool_lock:
+            if self._pool:
+                self._pool.close()
         self.readers.close(wait_seconds=0.1)
         self.scheduler.close()
         self.finisher.close()

@@ -92,6 +92,8 @@ class Stream:
 
     def poll(self) -> list[LiveResult]:
         """The results that are ready, without waiting."""
+        if not self._error and not self._utterances.has_result():
+            return []
         with self._lock:
             results = list(iter(self._utterances.take, None))
         if self._error and not results:

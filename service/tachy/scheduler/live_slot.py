@@ -1,9 +1,9 @@
 """A live stream's place on a replica, and the batching of ready chunks."""
 
 import threading
+from array import array
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -68,10 +68,8 @@ class LiveSlot:
         self._pool.release(self)
 
 
-class Delivery(NamedTuple):
-    slot: LiveSlot
-    frames_done: int
-    last: bool
+Delivery = tuple[LiveSlot, int, bool]
+"""Whom a row is for, the frames that will then be done, and whether it is the stream's last."""
 
 
 class SlotPool:
@@ -108,34 +106,36 @@ class SlotPool:
 
     def take(self, most_rows: int) -> tuple[Chunks, list[Delivery]] | None:
         """One chunk from each of the slots that have waited longest."""
-        size, chunk_frames = self.chunk_bytes, self.layout.chunk_frames
-        audio: list[bytearray] = []
+        size, chunk_frames, ready = self.chunk_bytes, self.layout.chunk_frames, self.ready
+        audio = bytearray()
         deliveries: list[Delivery] = []
-        positions: list[int] = []
+        positions = array("q")
         room = GraphRoom()
-        for _ in range(min(most_rows, len(self.ready))):
-            if self.ready[0].phrases is not None and not room.admit(self.ready[0].phrases):
+        for _ in range(min(most_rows, len(ready))):
+            slot = ready[0]
+            if slot.phrases is not None and not room.admit(slot.phrases):
                 break
-            slot = self.ready.popleft()
+            ready.popleft()
             if not slot.open:
                 continue
-            chunk = slot.audio[:size]
-            del slot.audio[:size]
-            audio.append(chunk if len(chunk) == size else chunk.ljust(size, b"\0"))
-            positions += slot.index, slot.chunks_taken, slot.heard
+            waiting = slot.audio
+            audio += memoryview(waiting)[:size] if len(waiting) >= size else waiting.ljust(size, b"\0")
+            del waiting[:size]
+            positions.extend((slot.index, slot.chunks_taken, slot.heard))
             slot.chunks_taken += 1
             frames, final = slot.chunks_taken * chunk_frames, slot.final_frames
             if final is not None and frames >= final:
-                deliveries.append(Delivery(slot, final, True))
+                deliveries.append((slot, final, True))
                 continue
-            deliveries.append(Delivery(slot, frames, False))
-            slot.queued = final is not None or len(slot.audio) >= size
-            if slot.queued:
-                self.ready.append(slot)
+            deliveries.append((slot, frames, False))
+            if final is not None or len(waiting) >= size:
+                ready.append(slot)
+            else:
+                slot.queued = False
         if not deliveries:
             return None
-        samples = np.frombuffer(b"".join(audio), np.float32).reshape(len(audio), -1)
-        slots, numbers, heard = np.array(positions, np.int64).reshape(-1, 3).T
-        phrases = [delivery.slot.phrases for delivery in deliveries]
-        prompts = [delivery.slot.prompt for delivery in deliveries]
+        samples = np.frombuffer(audio, np.float32).reshape(len(deliveries), -1)
+        slots, numbers, heard = np.frombuffer(positions, np.int64).reshape(-1, 3).T
+        phrases = [slot.phrases for slot, _, _ in deliveries]
+        prompts = [slot.prompt for slot, _, _ in deliveries]
         return Chunks(samples, slots, numbers, heard, phrases, prompts), deliveries

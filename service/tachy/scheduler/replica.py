@@ -15,8 +15,9 @@ from tachy_engines.backend import Backend, Chunks, Step
 
 log = logging.getLogger("tachy")
 
-POLL_SECONDS = 0.0001
-"""How often to look at a busy device. Waiting on the device itself would miss work that arrives."""
+POLL_SECONDS, POLL_SECONDS_A_ROW = 1e-4, 3e-6
+"""How often to look at a busy device, as waiting on the device itself would miss work that arrives.
+Each look takes the GIL from the callers, and large batches are in no such hurry."""
 FILE_SHARE_BESIDE_LIVE = 8
 """While streams are live, a batch of files is this many times smaller: a chunk may have to wait for it."""
 LIVE_STEPS_IN_A_ROW = 4
@@ -30,7 +31,7 @@ class BatchReport(NamedTuple):
     samples: int
     capacity_samples: int
     waits: list[float]
-    """Seconds that each clip was queued."""
+    """Seconds that each clip was queued; none for live chunks."""
 
 
 class Shared:
@@ -59,6 +60,7 @@ class Replica:
         self._fail = fail
         self._running: deque[tuple[Step, Batch | LiveBatch]] = deque()
         self._live_in_a_row = 0
+        self._poll_seconds = POLL_SECONDS
         self.thread = threading.Thread(target=self._run, args=[opener], name="tachy-device", daemon=True)
         self.thread.start()
 
@@ -94,12 +96,12 @@ class Replica:
             if work is None and not finished:
                 if self._shared.stopping and not running:
                     return False
-                self._shared.changed.wait(POLL_SECONDS if running else None)
+                self._shared.changed.wait(self._poll_seconds if running else None)
                 return True
         if isinstance(work, Batch):
             self._start_clips(backend, work)
         elif work is not None:
-            running.append((backend.step_live(work[0]), work))
+            self._start_chunks(backend, work)
         if finished:
             self._finish_oldest()
         return True
@@ -141,11 +143,25 @@ class Replica:
         now = time.monotonic()
         self._unanswered.append(batch)
         self._running.append((backend.step([request.clip for request in batch.requests]), batch))
+        self._poll_seconds = POLL_SECONDS + POLL_SECONDS_A_ROW * len(batch.requests)
         if self._shared.batch_listeners:
             samples = sum(len(request.clip.samples) for request in batch.requests)
             waits = [now - request.queued_at for request in batch.requests]
-            for listener in self._shared.batch_listeners:
-                guarded(listener, BatchReport(len(waits), samples, batch.capacity_samples, waits))
+            self._report(BatchReport(len(waits), samples, batch.capacity_samples, waits))
+
+    def _start_chunks(self, backend: Backend, batch: LiveBatch) -> None:
+        chunks = batch[0]
+        self._running.append((backend.step_live(chunks), batch))
+        self._poll_seconds = POLL_SECONDS + POLL_SECONDS_A_ROW * len(chunks.slots)
+        self._report(
+            BatchReport(
+                len(chunks.slots), chunks.samples.size, backend.live_rows * chunks.samples.shape[1], []
+            )
+        )
+
+    def _report(self, report: BatchReport) -> None:
+        for listener in self._shared.batch_listeners:
+            guarded(listener, report)
 
     def _finish_oldest(self) -> None:
         step, work = self._running.popleft()
