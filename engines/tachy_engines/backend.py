@@ -47,7 +47,7 @@ class Tokens(NamedTuple):
     spans: NDArray[np.int32]
     """Frames that each token covers: 1 for RNN-T, the chosen duration for TDT."""
     log_probs: NDArray[np.float32]
-    """The model's own, without any boost."""
+    """The model's own, without any bonus. For a row with phrases, see PhraseGraph."""
 
 
 NO_TOKENS = Tokens(

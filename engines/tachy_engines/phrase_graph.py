@@ -20,7 +20,10 @@ class PhraseGraph:
     At each step every live arc bids its token's logit plus a bonus: `bonus_over_blank` where the model's
     own choice is blank, `bonus` elsewhere. The highest bid wins if it beats the model's own choice; among
     equal bids the lowest token does. An emitted token moves the row along the first live arc that carries
-    it, or to node 0. The arcs of one node carry distinct tokens, never blank.
+    it, or to node 0. The arcs of one node carry distinct tokens. One may carry blank, which moves no row.
+
+    A row with a graph reports each token's probability among the tokens other than blank. That leaves the
+    model's doubt about what to write, without its doubt about the frame to write it in.
     """
 
     nodes: NDArray[np.void]

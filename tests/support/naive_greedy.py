@@ -25,7 +25,8 @@ def naive_greedy(checkpoint, encoded, phrases=None):
             frame, on_this_frame = frame + max(duration, 1), 0
             continue
         span = duration if head.durations else 1
-        emitted.append((token, frame, span, logits[token] - np.logaddexp.reduce(logits)))
+        rivals = logits if phrases is None else logits[: head.blank]
+        emitted.append((token, frame, span, logits[token] - np.logaddexp.reduce(rivals)))
         prediction, state = _predict(weights, token, state)
         node = next((arc["target"] for arc in _live_arcs(phrases, node) if arc["token"] == token), 0)
         on_this_frame += 1
@@ -49,7 +50,7 @@ def random_phrase_graph(random, blank, nodes=5):
     arcs = [
         (token, random.integers(nodes), random.uniform(0, 4), random.uniform(0, 2))
         for count in counts
-        for token in random.choice(blank, count, replace=False)
+        for token in [blank, *random.choice(blank, count, replace=False)][count % 2 :][:count]
     ]
     return PhraseGraph(np.array(table, NODE), np.array(arcs, ARC))
 

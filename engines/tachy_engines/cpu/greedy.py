@@ -112,6 +112,7 @@ class GreedySearch:
                 cursor.token = token
                 if phrases is not None:
                     cursor.node = _follow(phrases, cursor.node, token)
+                    logits = logits[: head.blank]
                 return token, frame, jump if head.durations else 1, _log_prob(logits, token)
         return None
 

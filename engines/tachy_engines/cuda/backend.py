@@ -25,6 +25,7 @@ from tachy_engines.cuda.decode_loop import DecodeLoop
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.live_encoder import LiveEncoder
 from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.runtime import honouring
 from tachy_engines.cuda.sizing import fit_encoder
 from tachy_engines.errors import ModelError
 from tachy_engines.live_layout import LiveLayout
@@ -71,12 +72,14 @@ class CudaBackend:
     ) -> None:
         self._config = checkpoint.config
         self._card_lock = _CARD_LOCKS[index]
+        self._sets: list[BufferSet] = []
         with self._card_lock:
             self.gpu = Gpu(index)
             try:
                 self.device = f"cuda:{index} ({self.gpu.name})"
                 plans = Plans(checkpoint, options.precision or "fp16", self.gpu.name, plan_root)
-                self._start(plans, options)
+                with honouring(plans.precision):
+                    self._start(plans, options)
                 engines = [self.encoder.engine, self.loop.decoder, self.loop.joint]
                 engines += [self._live_encoder.engine] if self._live_encoder else []
                 for engine in engines:
@@ -100,7 +103,7 @@ class CudaBackend:
         self.live_rows = max(live_counts, default=0)
 
         self.shapes = limits.full_shapes()
-        buckets = encoder_buckets(self.shapes, limits.any_batch.rows)
+        self.buckets = buckets = encoder_buckets(self.shapes, limits.any_batch.rows)
         scratch = gpu.allocate(max(self.encoder.scratch_bytes(buckets), live.scratch_bytes() if live else 0))
         frames = max(map(limits.frames, buckets))
         frames = round_up(max(frames, self.live_rows * (self.live.chunk_frames if self.live else 0)), 256)
@@ -116,6 +119,7 @@ class CudaBackend:
             first = self._idle[0].decode if index else None
             decode = DecodeBuffers(gpu, decode_counts[-1], frames, config.head.max_symbols, first)
             self._idle.append(BufferSet(gpu, index, index * frames, decode, self._idle))
+        self._sets += self._idle
 
         steps = len(buckets) + len(live_counts) + len(decode_counts)
         with progress(f"Preparing {steps} batch shapes on {gpu.name}", steps) as done:
@@ -148,18 +152,22 @@ class CudaBackend:
         buffers.decode.describe(places, counts, chunks.phrases, chunks.numbers * chunk_frames, chunks.slots)
         return self._decode(buffers, live=True)
 
-    def read_encoded(self, step: BufferSet, frames: int) -> NDArray[np.float32]:
-        """The start of a finished step's encoder output. For checks: it waits for the copy."""
-        address = self._encoded + step.first_frame * self._frame_bytes
+    def read_encoded(self, step: BufferSet, frames: int, row: int = 0) -> NDArray[np.float32]:
+        """One row of a finished step's encoder output. For checks: it waits for the copy."""
+        address = self._encoded + step.decode.place(row) * self._frame_bytes
         return self.gpu.read(address, (frames, self._config.head.joint_width), self._dtype).astype(np.float32)
 
     def memory_bytes(self) -> int:
         return self._memory_bytes
 
     def close(self) -> None:
+        if not hasattr(self, "gpu"):
+            return
         with self._card_lock:
             gpu = self.gpu
             # Streams, events and kernels have to go while their context is still current.
+            for buffers in self._sets:
+                vars(buffers).clear()
             vars(self).clear()
             self._memory_bytes = 0
             gpu.close()

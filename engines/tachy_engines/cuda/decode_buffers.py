@@ -52,6 +52,10 @@ class DecodeBuffers:
         self._emission_room = int(room.sum())
         self._phrase_bytes = self._place_phrases(rows, phrases) if any(phrases) else 0
 
+    def place(self, row: int) -> int:
+        """Where a clip's frames start in the encoder's output."""
+        return int(self.request.host["rows"]["encoded_offset"][row])
+
     def upload(self, stream: Any) -> None:
         self.request.upload(self._phrase_bytes, stream)
 

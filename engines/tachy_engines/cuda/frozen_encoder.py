@@ -12,6 +12,7 @@ from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cuda.clip_encoder import ClipEncoder
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.runtime import honouring
 from tachy_engines.cuda.sizing import fit_encoder
 from tachy_engines.cuda.staging import Staging
 from tachy_engines.errors import ModelError
@@ -26,7 +27,9 @@ class CudaFrozenEncoder:
         self.longest = longest_clip(checkpoint.config, options.max_clip_seconds)
         self._gpu = Gpu(index)
         try:
-            self._start(Plans(checkpoint, options.precision or "fp16", self._gpu.name), options)
+            plans = Plans(checkpoint, options.precision or "fp16", self._gpu.name)
+            with honouring(plans.precision):
+                self._start(plans, options)
         except BaseException:
             self.close()
             raise

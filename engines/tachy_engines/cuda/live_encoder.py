@@ -29,7 +29,8 @@ class LiveEncoder:
         self._gpu = gpu
         self.layout = layout
         self.engine = Engine(gpu, plans, plans.live_encoder(layout))
-        self.row_counts = row_counts(min(layout.slots, MAX_LIVE_ROWS))
+        # TensorRT-RTX's kernels for a single frame are three times slower than those for eight.
+        self.row_counts = row_counts(min(max(layout.slots, 2), MAX_LIVE_ROWS))[1:]
         module = gpu.kernels("slot_caches.cu", {})
         self._load, self._store = (module.get_function(name).prepare("PPP") for name in ("load", "store"))
         self._tables = layout.tables(plans.dtype)

@@ -13,7 +13,7 @@ from tachy_engines.backend import BatchShape
 from tachy_engines.cache import cache_root, cached, entry_path, is_whole
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.cuda.runtime import IS_RTX, LOGGER, RUNTIME, trt
+from tachy_engines.cuda.runtime import LOGGER, RUNTIME, trt
 from tachy_engines.cuda.sizing import MAX_LIVE_ROWS, EncoderLimits
 from tachy_engines.errors import DeviceError
 from tachy_engines.graphs import graph_key
@@ -52,8 +52,7 @@ class Plans:
         self.checkpoint = checkpoint
         self.precision = precision
         self.dtype = DTYPES[precision]
-        # TensorRT-RTX uses TF32 whatever the builder's flag says.
-        self._arithmetic = Arithmetic(self.dtype, split_products=IS_RTX)
+        self._arithmetic = Arithmetic(self.dtype)
         self._key = {**graph_key(checkpoint), "precision": precision, "runtime": RUNTIME, "gpu": gpu}
         self._root = root or cache_root() / PLANS
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None

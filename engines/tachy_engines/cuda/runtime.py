@@ -3,14 +3,22 @@
 import importlib
 import importlib.util
 import logging
+import os
+import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from tachy_engines.options import Precision
 
 log = logging.getLogger("tachy")
 
 IS_RTX = importlib.util.find_spec("tensorrt") is None
 trt: Any = importlib.import_module("tensorrt_rtx" if IS_RTX else "tensorrt")
 RUNTIME = f"{'TensorRT-RTX' if IS_RTX else 'TensorRT'} {trt.__version__}"
+_TF32 = "NVIDIA_TF32_OVERRIDE"
+_ENVIRONMENT_LOCK = threading.Lock()
 
 
 class _Logger(trt.ILogger):  # type: ignore[misc]
@@ -33,6 +41,23 @@ class _Logger(trt.ILogger):  # type: ignore[misc]
 
 
 LOGGER = _Logger()
+
+
+@contextmanager
+def honouring(precision: Precision) -> Iterator[None]:
+    """Around building and warming. TensorRT-RTX rounds fp32 products to TF32 whatever the builder's flag
+    says, and heeds only this variable. It is put back, as it would slow every other library too."""
+    if not IS_RTX or precision != "fp32":
+        yield
+        return
+    with _ENVIRONMENT_LOCK:
+        before = os.environ.get(_TF32)
+        os.environ[_TF32] = "0"
+        try:
+            yield
+        finally:
+            del os.environ[_TF32]
+            os.environ.update({} if before is None else {_TF32: before})
 
 
 class ContextFactory:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -48,20 +47,7 @@ class Value:
         return self.op("Div", other)
 
     def __matmul__(self, other: "Operand") -> "Value":
-        return self._product("MatMul", other)
-
-    def convolve(self, kernel: ArrayLike, bias: ArrayLike | None = None, **attributes: Any) -> "Value":
-        """Over the last axis of [rows, channels, frames]."""
-        y = self._product("Conv", kernel, **attributes)
-        return y if bias is None else y + np.asarray(bias)[:, None]
-
-    def _product(self, kind: str, other: "Operand", **attributes: Any) -> "Value":
-        if not (self.graph.split_products and self.dtype == np.float32):
-            return self.op(kind, other, **attributes)
-        other = other if isinstance(other, Value) else np.asarray(other, np.float32)
-        high, other_high = _leading_bits(self), _leading_bits(other)
-        small = high.op(kind, other - other_high, **attributes) + (self - high).op(kind, other, **attributes)
-        return high.op(kind, other_high, **attributes) + small
+        return self.op("MatMul", other)
 
     def __lt__(self, other: "Operand") -> "Value":
         return self.op("Less", other, dtype=np.bool_)
@@ -116,18 +102,9 @@ Operand = Value | ArrayLike
 Size = Value | int
 
 
-def _leading_bits(x: Any) -> Any:
-    """The first eight, which pass through a TF32 product unharmed."""
-    if isinstance(x, Value):
-        return x.cast(ml_dtypes.bfloat16).cast(np.float32)
-    return x.astype(ml_dtypes.bfloat16).astype(np.float32)
-
-
 class Arithmetic(NamedTuple):
     dtype: DTypeLike = np.float32
     """The type of the bulk of the work."""
-    split_products: bool = False
-    """Write each fp32 product as three, for a runtime that would round its inputs to TF32's 11 bits."""
     native_convolutions: bool = False
     """Write the subsampling as Conv nodes, for a runtime that fuses no products. For fp32 only."""
 
@@ -144,7 +121,6 @@ class Graph:
     def __init__(self, name: str, arithmetic: Arithmetic = FP32) -> None:
         self.name = name
         self.dtype = np.dtype(arithmetic.dtype)
-        self.split_products = arithmetic.split_products
         self.native_convolutions = arithmetic.native_convolutions
         self.input_shapes: dict[str, Sequence[int | str]] = {}
         self._nodes: list[onnx.NodeProto] = []

@@ -1,11 +1,15 @@
 """The log-mel front end. It stays in fp32: its floor and a loud frame's power are at fp16's two limits."""
 
+from functools import reduce
+
 import numpy as np
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
 from tachy_engines.config import ConformerConfig, MelConfig
 from tachy_engines.graphs.builder import Graph, Value, concat
 from tachy_engines.graphs.layers import centre, valid_mask
+
+WHOLE_STEPS = 128
 
 
 def window_lead(config: MelConfig) -> int:
@@ -30,8 +34,23 @@ def log_mel(emphasised: Value, frames: Value, config: MelConfig, weights: Weight
     bank = np.zeros((padded_bins, config.bands))
     bank[:bins] = weights["preprocessor.featurizer.fb"].reshape(config.bands, bins).T
 
-    real, imaginary = (windows @ basis.reshape(len(basis), -1)).split(2, 2)
-    return ((real * real + imaginary * imaginary) @ bank + config.log_guard).op("Log")
+    # Rounding in this long sum would drown the faint bands, above all where a GPU rounds to TF32. So both
+    # sides are split into small whole numbers, whose product is exact, and a remainder 256 times smaller.
+    block_peaks = blocks.op("Abs").op("ReduceMax", blocks.graph.sizes([2]), keepdims=1)
+    peaks = [block_peaks.slice(1, shift, frames + shift) for shift in range(hops)]
+    peak = reduce(lambda a, b: a.op("Max", b), peaks).op("Max", 1e-12)
+    # A power of two, which scales without rounding.
+    exponents = (peak.op("Log") * (1 / np.log(2))).op("Ceil").op("Min", 20).cast(np.int32) + 40
+    scale = peak.graph.constant(WHOLE_STEPS * 2.0 ** (40 - np.arange(61)), np.float32).take(
+        exponents.op("Max", 0)
+    )
+    windows, basis = windows * scale, basis.reshape(len(basis), -1) * WHOLE_STEPS
+    whole, whole_basis = windows.op("Round"), basis.round()
+    spectrum = whole @ whole_basis + (whole @ (basis - whole_basis) + (windows - whole) @ basis)
+
+    real, imaginary = spectrum.split(2, 2)
+    power = ((real * real + imaginary * imaginary) @ (bank / WHOLE_STEPS**2)) / (scale * scale)
+    return (power + config.log_guard).op("Log")
 
 
 def clip_features(samples: Value, lengths: Value, config: MelConfig, weights: Weights) -> tuple[Value, Value]:

@@ -50,7 +50,7 @@ def adapt(x: Value, counts: Value, config: Wav2Vec2Config, weights: Weights) -> 
     def convolve(x: Value, counts: Value, name: str, stride: int) -> Value:
         x = x.keep(valid_mask(counts, x.size(2)).unsqueeze(1))
         kernel, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
-        return x.convolve(kernel, bias, strides=[stride], pads=[config.adapter_kernel // 2] * 2).op("Gelu")
+        return x.op("Conv", kernel, bias, strides=[stride], pads=[config.adapter_kernel // 2] * 2).op("Gelu")
 
     x = convolve(layer_norm(x, weights, "adapter.norm").transpose(0, 2, 1), counts, "adapter.conv", 2)
     for block in range(config.adapter_blocks):
@@ -71,7 +71,7 @@ def _convolve_waveform(
     x = _normalize_over_time(samples.unsqueeze(1), counts, 1e-7)
     for index, (kernel, stride) in enumerate(zip(config.conv_kernels, config.conv_strides, strict=True)):
         name = f"wav2vec2.feature_extractor.conv_layers.{index}"
-        x = x.convolve(weights[f"{name}.conv.weight"], strides=[stride])
+        x = x.op("Conv", weights[f"{name}.conv.weight"], strides=[stride])
         counts = (counts + (stride - kernel)).op("Max", 0) / stride
         if index == 0:
             x = _normalize_over_time(x, counts, 1e-5) * weights[f"{name}.layer_norm.weight"][:, None]
@@ -85,7 +85,7 @@ def _positions(x: Value, config: Wav2Vec2Config, weights: Weights) -> Value:
     direction = weights[f"{name}.weight_v"]
     kernel = weights[f"{name}.weight_g"] * direction / np.sqrt((direction**2).sum((0, 1), keepdims=True))
     pads = [config.position_kernel // 2, (config.position_kernel - 1) // 2]
-    x = x.transpose(0, 2, 1).convolve(
-        kernel, weights[f"{name}.bias"], pads=pads, group=config.position_groups
+    x = x.transpose(0, 2, 1).op(
+        "Conv", kernel, weights[f"{name}.bias"], pads=pads, group=config.position_groups
     )
     return x.op("Gelu").transpose(0, 2, 1)

@@ -1,11 +1,11 @@
 """The `tachy` command. Each subcommand is one module, which imports heavy things only when it runs."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from tachy.cli.options import register
+from tachy.version import version
 
 app = typer.Typer(
     name="tachy",
@@ -18,7 +18,7 @@ app = typer.Typer(
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"tachy {version('tachy')}")
+        print(f"tachy {version()}")
         raise typer.Exit
 
 

@@ -79,10 +79,11 @@ __device__ Bid best_token(const Logit* logits) {
     return across_block(best, Better());
 }
 
-__device__ float log_probability(const Logit* logits, int token, float peak) {
+__device__ float log_probability(const Logit* logits, int token, float peak, int left_out) {
     float sum = 0;
-    for_each_token(logits, [&](int, float logit) { sum += __expf(logit - peak); });
-    return widen(logits[token]) - peak - __logf(across_block({sum, 0}, Sum()).score);
+    for_each_token(logits, [&](int other, float logit) { sum += other == left_out ? 0.0f : __expf(logit - peak); });
+    const float log_prob = widen(logits[token]) - peak - __logf(across_block({sum, 0}, Sum()).score);
+    return log_prob > 0 ? 0.0f : log_prob;
 }
 
 __device__ int best_duration(const Logit* logits) {
@@ -167,7 +168,8 @@ advance(const Row* rows, Cursor* cursors, int* tokens, const Logit* window_logit
         if (token != BLANK) {
             cursor.token = token;
             if (row.nodes >= 0) cursor.node = follow(nodes, arcs, cursor.node, token);
-            const Emission emission = {token, frame, DURATION_COUNT ? jump : 1, log_probability(logits, token, own.score)};
+            const float log_prob = log_probability(logits, token, own.score, row.nodes < 0 ? NO_TOKEN : BLANK);
+            const Emission emission = {token, frame, DURATION_COUNT ? jump : 1, log_prob};
             if (threadIdx.x == 0) emissions[row.emission_offset + counts[blockIdx.x]++] = emission;
         }
     }
