@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -15,26 +16,10 @@ from support.servers import process, running, wait_until
 from support.sockets import LISTEN, REALTIME, command, final_text, read_to_close, realtime_event
 from tachy.api.probe import is_ready
 
-# `tachy serve` on the beep back end, whose device waits for a file, and fails if the file says so.
-SERVE_BEEPS = """
-import sys, pathlib, tachy.cli, tachy.recognizer
-from support.beeps import BeepBackend
-from support.servers import wait_until
-
-order, backend = pathlib.Path(sys.argv.pop(1)), BeepBackend()
-step = backend.step
-def step_on_order(clips):
-    if wait_until(lambda: order.exists() and order.read_text()) == "fail":
-        raise RuntimeError("an illegal memory access")
-    return step(clips)
-backend.step = step_on_order
-tachy.recognizer.load = lambda *_, **__: backend.recognizer()
-tachy.cli.main()
-"""
-
 
 def serve_beeps(folder):
-    arguments = ("-c", SERVE_BEEPS, str(folder / "order"), "serve", "--port", "0")
+    (folder / "order").write_text("stall")
+    arguments = ("-m", "support.serve_beeps", str(folder / "order"), "windowed", "serve", "--port", "0")
     return process(folder / "log", *arguments, TACHY_DRAIN_SECONDS="1")
 
 
@@ -63,6 +48,15 @@ def test_a_stop_does_not_wait_for_the_model_and_closes_it_when_it_comes():
     loaded.set()
     assert closed.wait(20)
     close()
+
+
+def test_a_source_tree_that_is_not_installed_serves(monkeypatch):
+    def absent(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(metadata, "version", absent)
+    with running() as server:
+        assert server.http.get("/openapi.json").json()["info"]["version"] == "0+unknown"
 
 
 def test_sigterm_finishes_accepted_work_and_exits_with_0(tmp_path, wav):

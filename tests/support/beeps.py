@@ -60,14 +60,14 @@ def _tokens(pitches, before=-1, first_frame=0):
 class BeepBackend:
     device, depth, live_rows = "beeps", 1, 64
 
-    def __init__(self, cached=False, prompts=None):
+    def __init__(self, cached=False, prompts=None, slots=64):
         encoder = ConformerConfig(
             MelConfig(8, normalize=False), 1, 8, 1, 8, 8, False, False, causal_subsampling=cached,
             conv_context=(8, 0), contexts=((70, 1),), chunked_attention=True, prompts=prompts or {},
         )  # fmt: skip
         config = ModelConfig(encoder, HeadConfig(len(VOCABULARY.pieces), 8, 1, 8))
         self.checkpoint = Checkpoint("beeps", config, {}, VOCABULARY, "0123456789abcdef")
-        self.live = LiveLayout.of(config, 64)
+        self.live = LiveLayout.of(config, slots)
         self.shapes = [BatchShape(8, 4 * RATE), BatchShape(2, 8 * RATE)]
         self.batches = []
         self.error = None

@@ -54,9 +54,12 @@ class Address:
 
         return connect(self.ws + path, proxy=None, close_timeout=1, **options)
 
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", httpx.URL(self.url).port), timeout=20)
+
     def begin_post(self, path, length, *headers):
         """A connection on which only a request's head has been sent."""
-        connection = socket.create_connection(("127.0.0.1", httpx.URL(self.url).port), timeout=20)
+        connection = self.connect()
         lines = [f"POST {path} HTTP/1.1", "Host: 127.0.0.1", f"Content-Length: {length}", *headers, "", ""]
         connection.sendall("\r\n".join(lines).encode())
         return connection
@@ -92,16 +95,19 @@ def running(open_recognizer=None, *, cached=False, prompts=None, max_streams=64,
 
 
 @contextmanager
-def process(log_path, *arguments, **variables):
+def process(log_path, *arguments, until="Ready", **variables):
     """A server in a process of its own, once it is ready. `arguments` are Python's."""
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])} | variables
+    paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))} | variables
     with log_path.open("w") as log:
-        child = subprocess.Popen([sys.executable, *arguments], stdout=log, stderr=log, env=environment)
+        child = subprocess.Popen(
+            [sys.executable, *arguments], stdout=log, stderr=log, env=environment, process_group=0
+        )
     try:
 
         def ready():
             assert child.poll() is None, log_path.read_text()
-            return re.search(r"Ready at (\S+)", log_path.read_text())
+            return re.search(rf"{until} at ([^\s,]+)", log_path.read_text())
 
         address = Address(wait_until(ready, 300)[1])
         address.process = child

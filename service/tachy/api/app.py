@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 
 from fastapi import FastAPI
 from prometheus_client.exposition import choose_encoder
@@ -26,6 +25,7 @@ from tachy.api.session import Session
 from tachy.api.settings import ServerSettings
 from tachy.api.spec import openapi_spec
 from tachy.recognizer import Recognizer
+from tachy.version import version
 
 Handler = Callable[[Service, Request, Send], Awaitable[None]]
 
@@ -42,6 +42,8 @@ def create_app(settings: ServerSettings, open_recognizer: Callable[[], Recognize
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         service.start()
+        if service.peers.late:  # Connections wait for a replacement, rather than be refused by it.
+            await service.settled.wait()
         try:
             yield
         finally:
@@ -64,7 +66,7 @@ def create_app(settings: ServerSettings, open_recognizer: Callable[[], Recognize
         exception_handlers={HTTPException: _no_route},
         openapi_url=None,  # FastAPI's own documentation pages load scripts from other hosts.
         title="tachy",
-        version=version("tachy"),
+        version=version(),
     )
     app.state.service = service
     return app
@@ -109,16 +111,18 @@ class _SocketEndpoint:
 
 
 async def _health(service: Service, request: Request, send: Send) -> None:
-    if service.status == "ready":
+    status = "starting" if service.status == "ready" and not service.peers.ready else service.status
+    if status == "ready":
         response = Json({"status": "ready", "devices": service.recognizer.scheduler.devices})
     else:
-        response = Json({"status": service.status}, 503, {"retry-after": str(RETRY_SECONDS)})
+        response = Json({"status": status}, 503, {"retry-after": str(RETRY_SECONDS)})
     await response(request.scope, request.receive, send)
 
 
 async def _metrics(service: Service, request: Request, send: Send) -> None:
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
-    response = Response(encode(service.metrics.registry), headers={"content-type": content_type})
+    figures = await service.peers.figures(service.metrics.registry)
+    response = Response(encode(figures), headers={"content-type": content_type})
     await response(request.scope, request.receive, send)
 
 

@@ -8,21 +8,18 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from types import FrameType
 
 import uvicorn
 
-from tachy.api.access import is_loopback
 from tachy.api.app import create_app
+from tachy.api.listening import BACKLOG, announce, listen, raise_open_file_limit, url_of
 from tachy.api.service import Service
 from tachy.api.settings import ServerSettings
 from tachy.recognizer import Recognizer
-from tachy_engines.errors import OptionError
 
 log = logging.getLogger("tachy")
 
-BACKLOG = 4096
 MAX_MESSAGE_BYTES = 21 * 2**20
 """OpenAI takes 15 MiB of audio in a message, which base64 makes a third larger."""
 KEEP_ALIVE_SECONDS = 75
@@ -30,12 +27,16 @@ KEEP_ALIVE_SECONDS = 75
 
 
 class Server(uvicorn.Server):
-    def __init__(self, settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> None:
+    def __init__(
+        self,
+        settings: ServerSettings,
+        open_recognizer: Callable[[], Recognizer],
+        listener: socket.socket | None = None,
+    ) -> None:
         app = create_app(settings, open_recognizer)
         self.service: Service = app.state.service
-        self.listener = _listen(settings)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        self.url = f"http://{host}:{self.listener.getsockname()[1]}"
+        self.listener = listener or listen(settings)
+        self.url = url_of(settings, self.listener)
         self.on_ready: Callable[[], None] = lambda: None
         config = uvicorn.Config(
             app,
@@ -66,13 +67,16 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn would close sockets at once, and lose their last words."""
-        service = self.service
-        log.info("Stopping after %d requests and %d streams", service.open_requests, len(service.sessions))
-        draining = asyncio.create_task(service.drain())
+        draining = asyncio.create_task(self.drain())
         while not (draining.done() or self.force_exit):
             await asyncio.wait([draining], timeout=0.1)
         draining.cancel()
         await super().shutdown(sockets)
+
+    async def drain(self) -> None:
+        service = self.service
+        log.info("Stopping after %d requests and %d streams", service.open_requests, len(service.sessions))
+        await service.drain()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's, does not raise the signal again at the end: a clean stop has status 0."""
@@ -89,7 +93,7 @@ class Server(uvicorn.Server):
 
 def serve(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> BaseException | None:
     """Serve until a signal or a device failure, which is returned. A failure to open is raised."""
-    _raise_open_file_limit()
+    raise_open_file_limit()
     server = Server(settings, open_recognizer)
     service = server.service
 
@@ -99,39 +103,11 @@ def serve(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -
         log.info("Ready at %s with %s on %s", server.url, service.model_name, devices)
 
     server.on_ready = on_ready
-    if settings.api_key is None and not is_loopback(settings.host):
-        log.warning("Anyone who can reach %s can use it. Set --api-key to require a key.", server.url)
-    log.info("Listening at %s, and loading the model", server.url)
+    announce(settings, server.url)
     server.run()
     if service.failure is not None and not service.has_opened:
         raise service.failure
     return service.failure
-
-
-def _listen(settings: ServerSettings) -> socket.socket:
-    """Bound before the model loads, so that a port in use is found at once."""
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        return socket.create_server(
-            (settings.host, settings.port),
-            family=family,
-            backlog=BACKLOG,
-            dualstack_ipv6=settings.host == "::",
-        )
-    except (OSError, TypeError, ValueError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        raise OptionError(
-            f"Cannot listen on {settings.host} port {settings.port}: {cause}. Use another --host or --port."
-        ) from None
-
-
-def _raise_open_file_limit() -> None:
-    """The usual soft limit is 1,024, and each connection takes one."""
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def tune_interpreter() -> None:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from starlette.types import Message, Receive
 
 from tachy.api.metrics import Metrics
+from tachy.api.peers import Peers
 from tachy.api.refusals import Refusal
 from tachy.api.settings import ServerSettings
 from tachy.audio import SAMPLE_RATE, AudioLimits
@@ -47,6 +48,7 @@ class Service:
         self.settings = settings
         self.limits = AudioLimits(max_seconds=settings.max_audio_seconds)
         self.metrics = Metrics()
+        self.peers = Peers()
         self.status: Status = "starting"
         self.failure: BaseException | None = None
         self.settled = asyncio.Event()
@@ -114,18 +116,20 @@ class Service:
     def request_slot(self) -> Iterator[None]:
         """Taken before the body is read. A request that has one is never refused for load."""
         self.require_ready()
-        if self.open_requests >= self.settings.max_requests:
-            message = f"The server has its limit of {self.open_requests} requests under way (--max-requests)."
+        limit = self.settings.max_requests
+        if not self.peers.take_request(self.open_requests, limit):
+            message = f"The server has its limit of {limit} requests under way (--max-requests)."
             raise Refusal(429, "too_many_requests", f"{message} Try again shortly.")
-        if self.recognizer.scheduler.queued_samples >= self._max_queued_samples:
-            seconds = self._max_queued_samples / SAMPLE_RATE
-            message = f"The server has its limit of {seconds:g} s of audio queued (--max-queued-seconds)."
-            raise Refusal(429, "queue_full", f"{message} Try again shortly.")
         self.open_requests += 1
         try:
+            if self.recognizer.scheduler.queued_samples >= self._max_queued_samples:
+                seconds = self._max_queued_samples / SAMPLE_RATE
+                message = f"The server has its limit of {seconds:g} s of audio queued (--max-queued-seconds)."
+                raise Refusal(429, "queue_full", f"{message} Try again shortly.")
             yield
         finally:
             self.open_requests -= 1
+            self.peers.give_back_request()
 
     async def from_client(self, receive: Receive) -> Message:
         """Raises TimeoutError at the idle limit. A failed device ends the wait at once, with a refusal."""

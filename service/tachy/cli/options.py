@@ -58,7 +58,7 @@ def register(app: typer.Typer, name: str) -> None:
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
-        _log_to_stderr()
+        log_to_stderr()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that is not UTF-8.
         try:
@@ -88,7 +88,7 @@ class _StderrHandler(logging.Handler):
         print(prefix + text, file=sys.stderr, flush=True)
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     if not any(isinstance(handler, _StderrHandler) for handler in log.handlers):
         log.addHandler(_StderrHandler())
     log.setLevel(logging.INFO)

@@ -11,10 +11,21 @@ from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.options import EngineOptions, Precision
 
 DEVICE_FAILED = 1
+CORES_A_WORKER, MOST_DEFAULT_WORKERS = 3, 6
 
 
 def _limit(name: str, help: str, default: str) -> Any:
     return setting(name, help, panel="Limits", show_default=default)
+
+
+def default_workers(device: str) -> int:
+    """One process cannot feed a GPU, and the CPU's cores are better spent on the model."""
+    from tachy.api.listening import CAN_SHARE_A_PORT
+    from tachy.workers import usable_cores
+
+    if device == "cpu" or not CAN_SHARE_A_PORT:
+        return 1
+    return max(1, min(usable_cores() // CORES_A_WORKER, MOST_DEFAULT_WORKERS))
 
 
 def serve(
@@ -22,6 +33,16 @@ def serve(
         str | None, setting("host", "The address to listen on.", show_default="127.0.0.1")
     ] = None,
     port: Annotated[int | None, setting("port", "0 takes any free port.", show_default="8000")] = None,
+    workers: Annotated[
+        int | None,
+        setting(
+            "workers",
+            "Processes that take requests, over one copy of the model.",
+            min=1,
+            max=64,
+            show_default="1 on the CPU; on a GPU a third of the cores, up to 6",
+        ),
+    ] = None,
     api_key: Annotated[str | None, setting("api-key", "Require this key of every client.")] = None,
     allow_origin: Annotated[
         list[str] | None,
@@ -58,6 +79,7 @@ def serve(
     from tachy.api import server
     from tachy.api.settings import read_settings
     from tachy.recognizer import load
+    from tachy_engines.devices import resolve_devices
 
     settings = read_settings(
         host=host,
@@ -71,6 +93,9 @@ def serve(
         idle_seconds=idle_seconds,
         drain_seconds=drain_seconds,
     )
+    if workers is None:
+        first, *others = resolve_devices(device)
+        device, workers = device if others else first, default_workers(first)
     open_recognizer = partial(
         load,
         model,
@@ -83,6 +108,12 @@ def serve(
         chunk_ms=chunk_ms,
         max_streams=max_streams,
     )
-    if failure := server.serve(settings, open_recognizer):
+    if workers == 1:
+        failure = server.serve(settings, open_recognizer)
+    else:
+        from tachy.api.workers import supervisor
+
+        failure = supervisor.serve(settings, open_recognizer, workers)
+    if failure:
         log.error("Stopped, to be restarted: %s", failure)
         raise typer.Exit(DEVICE_FAILED)

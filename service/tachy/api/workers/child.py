@@ -1,0 +1,56 @@
+"""A worker, as the main process sees it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+
+from tachy.api.settings import ServerSettings
+from tachy.api.workers.orders import Assignment, Word
+from tachy.remote.board import Board
+from tachy.remote.wire import socket_pair
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+EXIT_SECONDS = 5
+
+
+class Child:
+    def __init__(self, settings: ServerSettings, row: int, listener: socket.socket, board: Board) -> None:
+        self.row = row
+        self.ready = False
+        self.figures: bytes | None = None
+        """The last that it sent."""
+        self.surveyed = False
+        """Whether it has yet to answer a survey."""
+        self.control, its_control = Pipe()
+        self.link, its_link = socket_pair()
+        descriptors = listener.fileno(), its_link.fileno(), board.descriptor
+        # The workers are the parallelism: a pool of BLAS threads in each would only spin.
+        environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            with its_control, its_link:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "tachy.api.workers.worker", str(its_control.fileno())],
+                    stdin=subprocess.DEVNULL,
+                    env=environment,
+                    pass_fds=(its_control.fileno(), *descriptors),
+                )
+                self.control.send(Assignment(settings, row, *descriptors))
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def tell(self, word: Word, value: object = None) -> None:
+        with suppress(OSError):  # Its end shows when its connection is next read.
+            self.control.send((word, value))
+
+    def bury(self) -> int:
+        """Its exit status."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(EXIT_SECONDS)
+        self.process.kill()
+        self.control.close()
+        return self.process.wait()

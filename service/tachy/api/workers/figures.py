@@ -1,0 +1,58 @@
+"""Adding up the Prometheus figures of a server's processes."""
+
+import pickle
+from collections.abc import Iterable
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
+
+SAME_IN_ALL = frozenset(
+    {
+        "tachy_ready",
+        "tachy_queued_audio_seconds",
+        "tachy_gpu_memory_bytes",
+        "process_start_time_seconds",
+        "process_max_fds",
+    }
+)
+"""These are not added: the first process that has one gives it."""
+
+
+def snapshot(collector: Collector, process: str) -> bytes:
+    """Pickled, so that the main process can pass it on unread."""
+    families = list(collector.collect())
+    busy = CounterMetricFamily("tachy_process_cpu_seconds", "Processor time by process", labels=["process"])
+    for family in families:
+        if family.name == "process_cpu_seconds":
+            busy.add_metric([process], family.samples[0].value)
+    return pickle.dumps([*families, busy])
+
+
+def lasting(snapshots: Iterable[bytes]) -> bytes:
+    """What stays of workers that have ended, so that no counter falls."""
+    return pickle.dumps([family for family in Total(snapshots).collect() if family.type != "gauge"])
+
+
+class Total(Collector):
+    def __init__(self, snapshots: Iterable[bytes]) -> None:
+        self._snapshots = snapshots
+
+    def collect(self) -> Iterable[Metric]:
+        families: dict[str, Metric] = {}
+        samples: dict[str, dict[object, Sample]] = {}
+        for family in (family for one in self._snapshots for family in pickle.loads(one)):
+            families.setdefault(family.name, family)
+            known = samples.setdefault(family.name, {})
+            for sample in family.samples:
+                key = sample.name, tuple(sample.labels.items())
+                if key not in known:
+                    known[key] = sample
+                elif sample.name.endswith("_created"):
+                    known[key] = sample._replace(value=min(known[key].value, sample.value))
+                elif family.name not in SAME_IN_ALL:
+                    known[key] = sample._replace(value=known[key].value + sample.value)
+        for name, family in families.items():
+            family.samples = list(samples[name].values())
+        return families.values()
