@@ -18,7 +18,7 @@ from seeding.transformers_format import write_transformers
 BIASES = {
     "parakeet-tdt-0.6b-v3": [6.5, -3, 1, 0, 0, 0],
     "parakeet-rnnt-0.6b": [7.05],
-    "nemotron-speech-streaming-en-0.6b": [6.7],
+    "nemotron-speech-streaming-en-0.6b": [6.75],
 }
 """For blank, then for each duration. They aim at 5 tokens an audio second, and for TDT at 6 to 7 steps."""
 

@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 
 import tachy
-from support.oracles import Oracle, oracle_names, relative_error
+from support.oracles import SAMPLE, Oracle, oracle_names, relative_error
 from tachy_engines.backend import Chunks
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.chunk_size import with_chunk_size
@@ -126,7 +126,7 @@ def test_the_command_line_needs_no_oracle():
         "import sys; sys.modules.update(torch=None, nemo=None, transformers=None); "
         "from tachy.cli import main; main()"
     )
-    arguments = ["transcribe", tachy.audio.sample_clip_path(), "--model", oracle.path, "--format", "jsonl"]
+    arguments = ["transcribe", SAMPLE, "--model", oracle.path, "--format", "jsonl"]
     command = [sys.executable, "-c", program, *arguments, "--device", "cpu", "--threads", "1"]
     output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     assert json.loads(output)["text"] == " ".join(oracle.results["sample"]["text"].split())

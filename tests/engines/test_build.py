@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+import tachy_engines
 from support.tiny_models import tiny_model
-from tachy.audio import sample_clip_path
+from tachy.audio import read_audio, sample_clip_path
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.errors import ModelError
 from tachy_engines.options import EngineOptions
@@ -69,3 +72,8 @@ def test_a_description_that_cannot_be_read_names_the_remedy(tmp_path, text, mess
     (tmp_path / "plans" / "build.json").write_text(text)
     with pytest.raises(ModelError, match=message):
         with_built_options(tmp_path, EngineOptions())
+
+
+def test_builds_are_checked_on_the_packaged_sample_clip():
+    copy = np.load(Path(tachy_engines.__file__).parent / "cuda" / "check_clip.npy")
+    assert np.array_equal(copy / 32768, read_audio(sample_clip_path()))

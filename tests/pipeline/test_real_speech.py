@@ -33,6 +33,10 @@ def assert_each_word_once(transcript, times=1):
     assert found.deletions == found.insertions == 0 and found.substitutions <= 2 * times, transcript.text
 
 
+def test_the_sample_clip_is_heard_word_for_word(clean):
+    assert errors(clean).wer == 0, clean.text
+
+
 def test_words_have_times_and_confidences(clean):
     assert_each_word_once(clean)
     times = [time for word in clean.words for time in (word.start, word.end)]

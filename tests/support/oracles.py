@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from tachy.audio import sample_clip_path
 from tachy_engines.backend import Clip
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests" / "fixtures" / "oracles"
+SAMPLE = FIXTURES / "sample.flac"
+"""Synthesised with the same voice as the packaged clip."""
 NEMO_FILE = FIXTURES / "nemo" / "parakeet-tdt-0.6b-v3.nemo"
 TRANSFORMERS_FOLDER = FIXTURES / "transformers" / "parakeet-tdt-0.6b-v3"
 SHARDED_FOLDER = FIXTURES / "transformers" / "parakeet-rnnt-0.6b"
@@ -31,9 +32,7 @@ class Oracle:
             self.arrays = dict(arrays)
 
     def samples(self, clip, shared=None):
-        path = (
-            sample_clip_path() if clip.startswith("sample") else shared / "speech" / "sample" / f"{clip}.flac"
-        )
+        path = SAMPLE if clip.startswith("sample") else shared / "speech" / "sample" / f"{clip}.flac"
         samples = soundfile.read(path, dtype="float32")[0][: self.results[clip]["samples"]]
         digest = hashlib.sha256(samples.tobytes()).hexdigest()
         assert digest.startswith(self.results[clip]["digest"]), f"{clip} has changed: regenerate the fixtures"

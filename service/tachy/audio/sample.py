@@ -3,7 +3,7 @@
 from pathlib import Path
 
 SAMPLE_CLIP_TEXT = (
-    "The morning train was late again, so we walked along the river and talked about the weather."
+    "The morning train was full again, so we walked along the river and talked about the weather."
 )
 
 
