@@ -45,8 +45,6 @@ def run_load(recognizer: tachy.Recognizer, messages: list, streams: int, seconds
     rounds, gap = max(1, round(seconds / period + 0.49)), period / streams
     callers = [Caller(recognizer) for _ in range(streams)]
     stride = max(1, len(messages) // streams)
-    gc.collect()
-    gc.freeze()  # As the server does.
     start, results = time.perf_counter() + 0.01, 0
     for turn in range(rounds):
         for index, caller in enumerate(callers):
@@ -107,6 +105,10 @@ def main() -> None:
             "memory_gb": round(recognizer.scheduler.memory_bytes / 1e9, 1),
         }
         print(json.dumps(setup), flush=True)
+        # As the server does: a full collection would stall every stream for longer than a chunk.
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(20_000, 10, 10)
         for streams, seconds in loads:
             print(json.dumps(run_load(recognizer, messages, streams, seconds)), flush=True)
 
