@@ -1,19 +1,24 @@
 """What the server itself spends on an upload and on a live message, with a device that takes no time.
 
-    python benchmarks/server_cost.py MANIFEST
+    python benchmarks/server_cost.py MANIFEST [--workers 2]
 
 The figures are processor time by thread, system calls included, on Linux. `loop` is the event loop, which
-has all of the HTTP and WebSocket work. `others` decode audio, batch it and spell words.
+has all of the HTTP and WebSocket work. `others` decode audio, batch it and spell words. With several workers,
+those are their sums, and `main` is the process that holds the device.
 """
 
+import argparse
 import json
 import logging
 import signal
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 import server_rig as rig
 from server_http import closed_loop
@@ -22,17 +27,19 @@ from server_streams import chunked, hold
 CHUNK_MS = 80
 
 
-def serve() -> None:
+def serve(workers: int) -> None:
     from host_cost import CONFIG, VOCABULARY, InstantBackend
     from tachy.api import server
     from tachy.api.settings import read_settings
+    from tachy.api.workers import supervisor
     from tachy.recognizer import Recognizer
     from tachy.scheduler import Scheduler
     from tachy_engines.checkpoints.checkpoint import Checkpoint
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     checkpoint, slots = Checkpoint("instant", CONFIG, {}, VOCABULARY, ""), 4096
-    server.serve(
+    run = server.serve if workers == 1 else partial(supervisor.serve, workers=workers)
+    run(
         read_settings(port=0),
         lambda: Recognizer(checkpoint, Scheduler([lambda: InstantBackend(slots)]), slots),
     )
@@ -44,22 +51,27 @@ def thread_seconds(pid: int) -> tuple[float, float]:
     return seconds.pop(pid), sum(seconds.values())
 
 
+def server_seconds(pid: int) -> dict[str, float]:
+    workers = [child.pid for child in psutil.Process(pid).children()]
+    loop, others = map(sum, zip(*map(thread_seconds, workers or [pid]), strict=True))
+    return {"loop": loop, "others": others} | ({"main": sum(thread_seconds(pid))} if workers else {})
+
+
 def cost(url: str, pid: int, counter: str, unit: float, load: Callable[[], Any]) -> dict[str, float]:
     """Microseconds for each `unit` that the metric `counter` rises by."""
-    before = (*thread_seconds(pid), rig.metrics(url).get(counter, 0))
+    before, amount = server_seconds(pid), rig.metrics(url).get(counter, 0)
     load()
-    after = (*thread_seconds(pid), rig.metrics(url)[counter])
-    loop, others, amount = (now - then for now, then in zip(after, before, strict=True))
-    count = amount / unit
-    return {
-        "count": round(count),
-        "loop_us": round(1e6 * loop / count, 1),
-        "others_us": round(1e6 * others / count, 1),
-    }
+    after, count = server_seconds(pid), (rig.metrics(url)[counter] - amount) / unit
+    spent = {f"{name}_us": round(1e6 * (after[name] - before[name]) / count, 1) for name in after}
+    return {"count": round(count), **spent}
 
 
 def main() -> None:
-    clips = rig.recordings(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--workers", type=int, default=1)
+    options = parser.parse_args()
+    clips = rig.recordings(options.manifest)
     forms = [rig.Recording(rig.form(clip.data), clip.seconds) for clip in clips]
     chunks = chunked(rig.speech(clips, 10), CHUNK_MS)
     uploads = f'tachy_requests_total{{route="{rig.TRANSCRIPTIONS}",status="200"}}'
@@ -68,7 +80,7 @@ def main() -> None:
     signal.alarm(90)
     with (
         tempfile.TemporaryDirectory() as folder,
-        rig.process([__file__, "--serve"], Path(folder) / "log") as (url, pid),
+        rig.process([__file__, "--serve", str(options.workers)], Path(folder) / "log") as (url, pid),
     ):
         report = {
             "upload": cost(url, pid, uploads, 1, lambda: closed_loop(url, forms, 64, 1, 4, 0)),
@@ -78,6 +90,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] in ("-h", "--help"):
-        sys.exit(__doc__)
-    serve() if sys.argv[1] == "--serve" else main()
+    serve(int(sys.argv[2])) if sys.argv[1:2] == ["--serve"] else main()

@@ -32,7 +32,7 @@ def closed_loop(
     begin = time.monotonic() + START_SECONDS + warm_up
     end = begin + seconds
 
-    async def client(index: int) -> tuple[list[tuple[int, float, float]], float]:
+    async def client(index: int) -> tuple[list[tuple[int, float, float]], dict[str, float]]:
         answers: list[tuple[int, float, float]] = []
 
         async def connection(number: int) -> None:
@@ -50,12 +50,8 @@ def closed_loop(
                 if reply.status != 200:
                     await asyncio.sleep(0.05)
 
-        async def server_cores() -> float:
-            figures = []
-            for moment in (begin, end) if index == 0 else ():
-                await rig.sleep_until(moment)
-                figures.append((await asyncio.to_thread(rig.metrics, url))["process_cpu_seconds_total"])
-            return (figures[1] - figures[0]) / seconds if figures else 0.0
+        async def server_cores() -> dict[str, float]:
+            return await rig.server_cores(url, begin, end) if index == 0 else {}
 
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
             cores, *_ = await asyncio.gather(
@@ -78,7 +74,7 @@ def closed_loop(
         **rig.percentiles_ms([latency for _, latency, _ in served]),
         "statuses": Counter(status for status, _, _ in answers),
         "rows_a_batch": round(rows / max(batches, 1), 1),
-        "server_cores": round(results[0][1], 2),
+        "server_cores": results[0][1],
     }
 
 

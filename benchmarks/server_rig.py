@@ -31,6 +31,7 @@ from tachy.workers import usable_cores
 TRANSCRIPTIONS = "/v1/audio/transcriptions"
 FORM_HEADERS = {"content-type": "multipart/form-data; boundary=tachy-benchmark-0123456789abcdef"}
 _BOUNDARY = FORM_HEADERS["content-type"].partition("=")[2].encode()
+_CPU_BY_PROCESS = "tachy_process_cpu_seconds_total{"
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -109,11 +110,28 @@ def metrics(url: str) -> dict[str, float]:
     return {name: float(value) for name, _, value in pairs}
 
 
+def cpu_seconds(figures: dict[str, float]) -> dict[str, float]:
+    """By process. A server without workers has only `main`."""
+    named = {name.split('"')[1]: value for name, value in figures.items() if name.startswith(_CPU_BY_PROCESS)}
+    return named or {"main": figures["process_cpu_seconds_total"]}
+
+
+async def server_cores(url: str, begin: float, end: float) -> dict[str, float]:
+    """How busy each of the server's processes is between two moments. Near 1, its GIL is the limit."""
+    readings = []
+    for moment in (begin, end):
+        await sleep_until(moment)
+        readings.append(cpu_seconds(await asyncio.to_thread(metrics, url)))
+    before, after = readings
+    return {name: round((after[name] - before.get(name, 0)) / (end - begin), 2) for name in sorted(after)}
+
+
 def description(url: str, options: argparse.Namespace) -> dict[str, Any]:
     return {
         "model": json.loads(get(f"{url}/v1/models"))["data"][0]["id"],
         "devices": json.loads(get(f"{url}/health"))["devices"],
         "cores": usable_cores(),
+        "server_processes": len(cpu_seconds(metrics(url))),
         "client_processes": options.clients,
     }
 

@@ -39,7 +39,7 @@ class Tally:
     send_lags: array = field(default_factory=lambda: array("f"))
     endings: Counter = field(default_factory=Counter)
     words: int = 0
-    server_cores: float = 0.0
+    server_cores: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,8 @@ def hold(url: str, chunks: list[bytes], streams: int, clients: int, seconds: flo
                 tally.endings[f"{type(error).__name__} {getattr(error, 'status', '')}".strip()] += 1
 
         async def watch_server() -> None:
-            for moment, sign in ((load.begin, -1), (load.end, 1)) if index == 0 else ():
-                await rig.sleep_until(moment)
-                figures = await asyncio.to_thread(rig.metrics, url)
-                tally.server_cores += sign * figures["process_cpu_seconds_total"] / seconds
+            if index == 0:
+                tally.server_cores = await rig.server_cores(url, load.begin, load.end)
 
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
             await asyncio.gather(watch_server(), *(one() for _ in range(index, streams, clients)))
@@ -140,7 +138,7 @@ def hold(url: str, chunks: list[bytes], streams: int, clients: int, seconds: flo
         "words_an_audio_second": round(sum(tally.words for tally in tallies) / audio_seconds, 2),
         "endings": endings,
         "send_lag": rig.percentiles_ms(lags),
-        "server_cores": round(tallies[0].server_cores, 2),
+        "server_cores": tallies[0].server_cores,
     }
 
 

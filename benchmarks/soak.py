@@ -1,14 +1,19 @@
 """Mixed requests at ten times a server's capacity, with bad files and dropped connections among them.
 
-    python benchmarks/soak.py MANIFEST --model MODEL --device cuda
+    python benchmarks/soak.py MANIFEST --model MODEL --device cuda --max-requests 3
 
 It learns each clip's text from a request sent alone, measures the capacity, and sends rounds at a fixed
 rate whatever the answers. It passes, with exit status 0, if every accepted request got its own text, every
-other a clear refusal, nothing stays open, and memory is flat after the warm-up rounds.
+other a clear refusal, nothing stays open, the rate was reached, and the memory of all the server's
+processes together is flat after the warm-up rounds.
+
+Clients on the same machine cannot send ten times what a large GPU takes. A small --max-requests brings the
+server's capacity within their reach. To soak full batches instead, leave it large and lower --overload.
 """
 
 import asyncio
 import json
+import math
 import random
 import socket
 import struct
@@ -28,7 +33,11 @@ from server_http import closed_loop
 CLIPS, LIVE_CLIPS, LIVE_SECONDS = 40, 4, 2
 ROUNDS, WARM_UP_ROUNDS = 5, 2
 MOST_GROWTH_MB = 32
-"""From the median of the first three readings to that of the last three. Single readings wander by 20."""
+"""From the median of the first three readings to that of the last three. Single readings wander by 20.
+
+Each process wanders by itself, so for several this grows with the root of their number."""
+HEADROOM = 1.1
+"""The rate aimed at, over the rate to reach: a round's last request may start a little late."""
 MIX = {
     "json": 40, "text": 8, "verbose_json": 8, "stream": 8, "deepgram": 16, "socket": 2,
     "bad file": 6, "bad form": 2, "too large": 2, "drop uploading": 3, "drop waiting": 4, "drop socket": 1,
@@ -147,6 +156,7 @@ def main() -> None:
     parser = rig.argument_parser(__doc__, limit_seconds=150)
     parser.add_argument("--requests", type=int, default=10_000, help="after the warm-up")
     parser.add_argument("--overload", type=float, default=10, help="times the capacity")
+    parser.add_argument("--max-requests", type=int, default=128, help="with --url, it must be the server's")
     options, serve_arguments = parser.parse_known_args()
     everything = rig.recordings(options.manifest)
     clips = random.Random(0).sample(everything, min(CLIPS, len(everything)))
@@ -187,25 +197,34 @@ def main() -> None:
             verdicts[answer if isinstance(answer, str) else verdict(kind, answer, own, known)] += 1
         return verdicts, count / (max(started for *_, started in results) - begin)
 
-    with rig.server(options, ["--max-requests", "128", *serve_arguments]) as url:
+    with rig.server(options, ["--max-requests", str(options.max_requests), *serve_arguments]) as url:
         (texts,) = rig.in_processes(1, learn)
         if len(set(texts["json"])) < len(clips):
             sys.exit("Some clips give the same text, so an answer sent to the wrong client would not show.")
         forms = [rig.Recording(rig.form(clip.data), clip.seconds) for clip in clips]
-        capacity = closed_loop(url, forms, 96, options.clients, seconds=2, warm_up=1)["requests_a_second"]
-        rate = capacity * options.overload
+        connections = min(96, 2 * options.max_requests)
+        load = closed_loop(url, forms, connections, options.clients, seconds=2, warm_up=1)
+        capacity = load["requests_a_second"]
+        rate = capacity * options.overload * HEADROOM
         rounds, figures = [], []
         for number in range(WARM_UP_ROUNDS + ROUNDS):
             rounds.append(run_round(number))
             time.sleep(0.3)
             figures.append(rig.metrics(url))
-        report = rig.description(url, options) | _summary(rounds, figures, capacity)
+        report = rig.description(url, options) | _summary(rounds, figures, capacity, options.overload)
     print(json.dumps(report))
     sys.exit(0 if report["passed"] else 1)
 
 
+def _growth(series: list[int]) -> float:
+    return median(series[3:]) - median(series[:3])
+
+
 def _summary(
-    rounds: list[tuple[Counter[str], float]], figures: list[dict[str, float]], capacity: float
+    rounds: list[tuple[Counter[str], float]],
+    figures: list[dict[str, float]],
+    capacity: float,
+    overload: float,
 ) -> dict[str, Any]:
     verdicts = sum((verdicts for verdicts, _ in rounds[WARM_UP_ROUNDS:]), Counter())
     faults = {name for verdicts, _ in rounds for name in verdicts if name[0].isupper()}
@@ -214,15 +233,24 @@ def _summary(
         for name in ("process_resident_memory_bytes", "tachy_gpu_memory_bytes")
     )
     still_open = figures[-1]["tachy_open_requests"] + figures[-1]["tachy_open_streams"]
-    flat = all(median(series[3:]) <= median(series[:3]) + MOST_GROWTH_MB for series in (memory, gpu_memory))
+    allowed = MOST_GROWTH_MB * math.sqrt(len(rig.cpu_seconds(figures[-1])))
+    flat = _growth(memory) <= allowed and _growth(gpu_memory) <= MOST_GROWTH_MB
+    seconds = sum(verdicts.total() / rate for verdicts, rate in rounds[WARM_UP_ROUNDS:])
+    times_capacity = verdicts.total() / seconds / capacity
     return {
-        "passed": not faults and flat and not still_open and verdicts["own text"] > 0,
+        "passed": not faults
+        and flat
+        and not still_open
+        and verdicts["own text"] > 0
+        and times_capacity >= overload,
         "requests": verdicts.total(),
         "capacity_a_second": capacity,
-        "times_capacity_sent": round(min(rate for _, rate in rounds[WARM_UP_ROUNDS:]) / capacity, 1),
+        "times_capacity_sent": round(times_capacity, 1),
+        "offered_a_second": round(verdicts.total() / seconds),
         "verdicts": verdicts,
         "faults": sorted(faults),
         "still_open": still_open,
+        "memory_is_flat": flat,
         "memory_mb_after_warm_up_and_each_round": memory,
         "gpu_memory_mb": gpu_memory,
         "open_files": [int(figure["process_open_fds"]) for figure in figures[WARM_UP_ROUNDS - 1 :]],

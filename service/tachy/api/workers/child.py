@@ -15,6 +15,15 @@ from tachy.remote.wire import socket_pair
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 EXIT_SECONDS = 5
+DEFAULT_VARIABLES = {
+    # The workers are the parallelism: a pool of BLAS threads in each would only spin.
+    "OPENBLAS_NUM_THREADS": "1",
+    # With an arena for each reader thread, glibc keeps a clip's worth of memory in every one.
+    "MALLOC_ARENA_MAX": "2",
+    # A clip's memory is reused, rather than given back and faulted in again.
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+}
 
 
 class Child:
@@ -28,8 +37,7 @@ class Child:
         self.control, its_control = Pipe()
         self.link, its_link = socket_pair()
         descriptors = listener.fileno(), its_link.fileno(), board.descriptor
-        # The workers are the parallelism: a pool of BLAS threads in each would only spin.
-        environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = {**DEFAULT_VARIABLES, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             with its_control, its_link:
