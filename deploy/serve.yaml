@@ -21,6 +21,6 @@ applications:
         autoscaling_config:
           min_replicas: 1
           max_replicas: 8 # One GPU each.
-          target_ongoing_requests: 180 # Uploads and open sockets: about 70% of max_streams.
+          target_ongoing_requests: 100 # Uploads and open sockets on one replica.
           upscale_delay_s: 10
           downscale_delay_s: 600

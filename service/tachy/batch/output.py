@@ -33,6 +33,7 @@ class StreamOutput:
         self.pending = list(items)
         self._format = format
         self._file: IO[bytes] | None = path.open("wb") if path else None
+        self._stdout = sys.stdout  # A run on Ray points `sys.stdout` elsewhere.
         self._on_terminal = path is None and sys.stdout.isatty()
 
     def write(self, item: Item, outcome: Outcome) -> None:
@@ -45,7 +46,7 @@ class StreamOutput:
             name = f"{item.described}: "
             print(name * (several and self._format == "text") + data.decode(), end="", flush=True)
         else:
-            file = self._file or sys.stdout.buffer
+            file = self._file or self._stdout.buffer
             file.write(data)
             file.flush()
 

@@ -4,9 +4,10 @@ import logging
 import os
 import pickle
 import socket
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -42,16 +43,17 @@ def open_cluster(
     checked_device(device)
     if model and model != "starter" and os.path.exists(model):  # noqa: PTH110
         model = str(Path(model).absolute())
-    _connect(address)
-    try:
+    with ExitStack() as stack:
+        if not sys.stdout.isatty():  # Ray prints its news of dead workers there, among the results.
+            stack.enter_context(redirect_stdout(sys.stderr))
+        _connect(address)
+        stack.callback(ray.shutdown)
         placement = Placement.of(model, device, engine)
         room = placement.room()
         log.info("Using %s on %s through Ray. Replicas that fit now: %d.", model, placement.device, room)
         if not room:
             log.warning("No node has room for a replica. Waiting for the cluster to add one.")
         yield partial(_results, placement, task, max(1, room)), placement.device
-    finally:
-        ray.shutdown()
 
 
 def _connect(address: str) -> None:
@@ -67,7 +69,6 @@ def _connect(address: str) -> None:
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     try:
-        # Workers' output would go to standard output, among the results.
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, RayError, RuntimeError, ValueError) as error:
         raise OptionError(

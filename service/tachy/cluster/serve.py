@@ -15,8 +15,8 @@ from tachy.api.app import create_app
 from tachy.api.server import tune_interpreter
 from tachy.api.service import Service
 from tachy.api.settings import ServerSettings, read_settings
-from tachy.cluster.backlog import BacklogLimit
 from tachy.cluster.placement import Placement
+from tachy.cluster.proxied import Proxied
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
 from tachy_engines.options import EngineOptions, Precision
@@ -100,7 +100,7 @@ class Replica:
         self._watching = asyncio.create_task(self._end_streams_when_retired())
         tune_interpreter()
         log.info("Using %s on %s.", recognizer.checkpoint.name, ", ".join(recognizer.scheduler.devices))
-        return BacklogLimit(app, self._settings.max_upload_bytes)
+        return Proxied(app, self._settings.max_upload_bytes)
 
     async def check_health(self) -> None:
         await self.service.settled.wait()

@@ -22,8 +22,8 @@ def options(model, tmp_path, monkeypatch):
 
 
 @contextmanager
-def started(*arguments):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+def started(*arguments, stdout=subprocess.PIPE):
+    pipes = {"stdout": stdout, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*TACHY, "transcribe", *arguments], **pipes) as run:
         try:
             yield run
@@ -87,10 +87,11 @@ def test_killing_a_worker_loses_and_doubles_nothing(cluster, options):
     pipe.unlink()
     os.mkfifo(pipe)
 
-    with started(*paths, *options, "--ray", cluster, "--output", output) as run:
+    arguments = [*paths, *options, "--format", "jsonl", "--ray", cluster]
+    with output.open("w") as stdout, started(*arguments, stdout=stdout) as run:
         with pipe.open("wb"):
             worker = eventually(lambda: reader_of(pipe))
-            eventually(lambda: output.exists() and output.read_text())
+            eventually(output.read_text)
             assert worker != run.pid
             os.kill(worker, signal.SIGKILL)
             eventually(lambda: not Path(f"/proc/{worker}").exists())
@@ -104,6 +105,7 @@ def test_a_worker_that_cannot_open_its_model_gives_one_line(cluster, options):
     with started(save_clip(Path("a.wav"), 0), "--model", "absent.nemo", "--ray", cluster) as run:
         stdout, stderr = run.communicate()
     assert (run.returncode, stdout) == (2, "")
-    using, error = stderr.splitlines()
+    using, error = stderr.splitlines()[-2:]
+    assert "Traceback" not in stderr and "Warning" not in stderr
     assert using == "Using absent.nemo on cuda through Ray. Replicas that fit now: 1."
     assert error.startswith("error: Cannot load the model" if gpu_count() else "error: No NVIDIA GPU")

@@ -131,6 +131,7 @@ def test_transcripts_equal_a_single_server_over_http(served, single):
     assert texts(served) == expected
     assert served.post(b"not audio").json() == single.post(b"not audio").json()
     assert served.post(FILES[0], headers={"Authorization": "Bearer wrong"}).status_code == 401
+    assert served.post(FILES[0], headers={"X-Request-Id": "mine"}).headers["x-request-id"] == "mine"
     assert served.http.get("/").text == single.http.get("/").text
 
 

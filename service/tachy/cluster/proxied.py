@@ -1,7 +1,4 @@
-"""A limit on what a socket may send ahead of the model.
-
-Serve's proxy reads a socket as fast as it can and queues the messages in the replica, so TCP slows nobody.
-"""
+"""What the app needs behind Serve's proxy."""
 
 import asyncio
 
@@ -13,13 +10,21 @@ MESSAGE_OVERHEAD_BYTES = 256
 """Empty messages take memory too."""
 
 
-class BacklogLimit:
+class Proxied:
     def __init__(self, app: ASGIApp, max_bytes: int) -> None:
         self._app, self._max_bytes = app, max_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_without_id(message: Message) -> None:
+            """The proxy gave the request its id, and will add it to the answer."""
+            if message["type"] == "http.response.start":
+                message["headers"] = [
+                    pair for pair in message.get("headers", ()) if pair[0] != b"x-request-id"
+                ]
+            await send(message)
+
         if scope["type"] != "websocket":
-            await self._app(scope, receive, send)
+            await self._app(scope, receive, send_without_id)
             return
         inbox = _Inbox(self._max_bytes)
         filling = asyncio.create_task(inbox.fill(receive))
@@ -30,6 +35,8 @@ class BacklogLimit:
 
 
 class _Inbox:
+    """Limits a socket's unread messages. The proxy reads as fast as it can, so TCP slows no client."""
+
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._bytes = 0
