@@ -35,8 +35,10 @@ class Scheduler:
         except BaseException:
             self.close()
             raise
+        # A CPU gains little from fuller batches, and there each one passed over is seconds of waiting.
+        most = PATIENCE[Priority.SHORT if self._backends[0].device == "cpu" else Priority.BULK]
         with self._shared.lock:
-            self._shared.queues = {priority: ClipQueue(shapes, PATIENCE[priority]) for priority in Priority}
+            self._shared.queues = {p: ClipQueue(shapes, min(PATIENCE[p], most)) for p in Priority}
         # A thread that the interpreter ends while it holds a CUDA context aborts the process.
         atexit.register(self.close)
         self.devices = [backend.device for backend in self._backends]
