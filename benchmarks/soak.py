@@ -17,6 +17,7 @@ import math
 import random
 import socket
 import struct
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -211,9 +212,16 @@ def main() -> None:
             rounds.append(run_round(number))
             time.sleep(0.3)
             figures.append(rig.metrics(url))
+            figures[-1]["card_bytes"] = _card_bytes() if "cuda" in rig.get(f"{url}/health") else 0
         report = rig.description(url, options) | _summary(rounds, figures, capacity, options.overload)
     print(json.dumps(report))
     sys.exit(0 if report["passed"] else 1)
+
+
+def _card_bytes() -> int:
+    """From the driver: the server's own gauge is what it took at start-up, and could not show a leak."""
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return sum(map(int, subprocess.check_output(query).split())) << 20
 
 
 def _growth(series: list[int]) -> float:
@@ -230,7 +238,7 @@ def _summary(
     faults = {name for verdicts, _ in rounds for name in verdicts if name[0].isupper()}
     memory, gpu_memory = (
         [round(figure[name] / 2**20) for figure in figures[WARM_UP_ROUNDS - 1 :]]
-        for name in ("process_resident_memory_bytes", "tachy_gpu_memory_bytes")
+        for name in ("process_resident_memory_bytes", "card_bytes")
     )
     still_open = figures[-1]["tachy_open_requests"] + figures[-1]["tachy_open_streams"]
     allowed = MOST_GROWTH_MB * math.sqrt(len(rig.cpu_seconds(figures[-1])))

@@ -92,6 +92,6 @@ class Backend(Protocol):
     def step_live(self, chunks: Chunks) -> Step: ...
 
     def memory_bytes(self) -> int:
-        """Memory in use on the GPU; 0 on a CPU."""
+        """The GPU memory taken at start-up, which is all that is ever taken; 0 on a CPU."""
 
     def close(self) -> None: ...
