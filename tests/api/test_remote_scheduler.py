@@ -49,9 +49,12 @@ def test_files_and_streams_give_what_they_give_in_one_process(kind):
         return recognizer.transcribe(audio[:40_000], boost=boost).words, live
 
     with proxies(local) as (remote,):
-        expected = hear(local)
-        assert all(expected)
-        assert hear(remote) == expected
+        for words, expected in zip(hear(remote), hear(local), strict=True):
+            assert expected
+            assert [word[:3] for word in words] == [word[:3] for word in expected]
+            # Which windows share a batch is a matter of timing, and moves the last digits.
+            confidences = [word.confidence for word in expected]
+            assert [word.confidence for word in words] == pytest.approx(confidences, abs=1e-4)
 
 
 def test_a_graph_crosses_once_and_is_dropped_with_its_original():
