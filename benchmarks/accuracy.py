@@ -4,7 +4,8 @@
 
 joined    the clips as one file, against the clips one by one
 scaling   that file ten times over: time and peak memory
-boosting  100 rare words of the transcripts among 900 distractors, which come from --background
+boosting  100 rare words of the transcripts among 900 distractors, which come from --background;
+          both stages, and the greedy step alone
 live      each clip as a stream, and the joined file as one stream
 delay     from the end of a word to its settling, with clips fed in real time
 
@@ -21,14 +22,16 @@ import time
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import soundfile
 
 import tachy
-from boost_scoring import compare, rare_list, tally
+from boost_scoring import rare_list, stages
 from tachy.audio import SAMPLE_RATE, read_audio
 from tachy.batch.manifest import read_manifest
+from tachy.boosting import checked_phrases
 from tachy.live.utterances import join_results
 from tachy.scoring import choose_normalizer, count_errors
 
@@ -116,15 +119,17 @@ def boosting(
     recognizer: tachy.Recognizer, corpus: Corpus, plain: list[str], background: Path, lists: int
 ) -> dict:
     other_texts = [entry.text for entry in read_manifest(background)]
-    before, after = [], []
-    for seed in range(lists):
-        listed = rare_list(corpus.texts, other_texts, seed)
-        before.append(tally(corpus.texts, plain, listed))
-        after.append(tally(corpus.texts, texts_of(recognizer, corpus.clips, boost=listed), listed))
-    each = [compare([one], [other]) for one, other in zip(before, after, strict=True)]
-    return compare(before, after) | {
-        "each_list": [(one["share_recovered"], one["other_wer_change_points"]) for one in each]
-    }
+    booster = recognizer._pipeline.booster
+
+    def boosted(listed):
+        graph_only = booster.compile(checked_phrases(listed))._replace(respeller=None)
+        with patch.object(booster, "compile", lambda _: graph_only):
+            greedy = texts_of(recognizer, corpus.clips, boost=listed)
+        return greedy, texts_of(recognizer, corpus.clips, boost=listed)
+
+    return stages(
+        corpus.texts, plain, [rare_list(corpus.texts, other_texts, n) for n in range(lists)], boosted
+    )
 
 
 async def delay(recognizer: tachy.Recognizer, clips: list) -> dict:

@@ -3,6 +3,7 @@
 import random
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from kaldialign import align
@@ -52,4 +53,17 @@ def compare(plain: list[Tally], boosted: list[Tally]) -> dict:
         "other_wer_change_points": round(
             100 * (after.other_errors - before.other_errors) / before.other_words, 3
         ),
+    }
+
+
+def stages(references: list[str], plain: list[str], lists: list[list[str]], boosted: Callable) -> dict:
+    """`boosted(listed)` gives the texts after the greedy step alone, and after respelling too."""
+    tallies = [[tally(references, texts, listed) for texts in (plain, *boosted(listed))] for listed in lists]
+    before, greedy, both = map(list, zip(*tallies, strict=True))
+    figures = "share_recovered", "other_wer_change_points"
+    alone = compare(before, greedy)
+    each = [compare([one], [other]) for one, other in zip(before, both, strict=True)]
+    return compare(before, both) | {
+        "greedy_step_alone": {name: alone[name] for name in figures},
+        "each_list": [[one[name] for name in figures] for one in each],
     }

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tachy.audio import AudioLimits, AudioSource, open_audio
 from tachy.cutting import Cutter, Piece
 from tachy.pipeline import Pipeline, RecognizerClosed, Request, Sent
+from tachy.respelling import Respeller
 from tachy.scheduler import Priority
 from tachy.stitching import stitch
 from tachy.transcript import Transcript, Word, combine_channels, join_words
@@ -80,6 +81,7 @@ class Job(Future[Transcript]):
         self._tracks: list[_Track] = []
         self._pending: deque[_Pending] = deque()
         self._warnings: tuple[str, ...] = ()
+        self._respeller: Respeller | None = None
         self._lock = threading.Lock()
         self._parked = self._all_read = False
         self.add_done_callback(Job._clean_up)
@@ -97,6 +99,7 @@ class Job(Future[Transcript]):
     ) -> Generator[bool, None, None]:
         """Pauses after each piece but the last."""
         boost = self._pipeline.booster.compile(self._request.phrases)
+        self._respeller = boost.respeller
         separate, max_samples = self._request.separate, self._pipeline.scheduler.max_clip_samples
 
         def send(track: _Track, piece: Piece) -> None:
@@ -178,7 +181,7 @@ class Job(Future[Transcript]):
         try:
             while not self.done() and (pending := self._next_heard()):
                 track, sent, overlap = pending
-                words = track.add(*self._pipeline.words(sent, track.channel), overlap)
+                words = track.add(*self._pipeline.words(sent, track.channel, self._respeller), overlap)
                 if words and self._on_words:
                     self._on_words(words)
             if self._all_read and not self._pending and not self.done():

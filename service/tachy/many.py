@@ -154,9 +154,7 @@ class Window:
     def _finish(self, entry: _Entry) -> None:
         try:
             if entry.sent:
-                outcome = self._pipeline.transcript(
-                    entry.sent, entry.length, self._request, self._boost.warnings
-                )
+                outcome = self._pipeline.transcript(entry.sent, entry.length, self._request, self._boost)
             else:
                 outcome = cast(Job, entry.future).result()
                 entry.length = round(outcome.duration * SAMPLE_RATE)

@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from tachy.audio import AudioLimits
-from tachy.boosting import Booster, checked_phrases
+from tachy.boosting import Boost, Booster, checked_phrases
 from tachy.decoder_pool import DecoderPool
 from tachy.languages import choose_prompt
+from tachy.respelling import Respeller
 from tachy.scheduler import Priority, Scheduler
 from tachy.silence import audible_span, mean_square
 from tachy.spelling import Alphabet, Speller, ending_by
@@ -119,19 +120,23 @@ class Pipeline:
             return power
         return None
 
-    def words(self, sent: Sent, channel: int | None = None) -> tuple[list[Word], str | None]:
+    def words(
+        self, sent: Sent, channel: int | None = None, respeller: Respeller | None = None
+    ) -> tuple[list[Word], str | None]:
         """Wait for a piece's words, and the language that the model named."""
         if sent.tokens is None:
             return [], None
         speller = Speller(self.alphabet, sent.start, channel)
         words = speller.spell(sent.tokens.result()) + speller.open_word()
+        if respeller:
+            words = respeller.respell(words)
         return ending_by(sent.end / SAMPLE_RATE, words), speller.language
 
-    def transcript(self, sent: Sent, length: int, request: Request, warnings: tuple[str, ...]) -> Transcript:
+    def transcript(self, sent: Sent, length: int, request: Request, boost: Boost) -> Transcript:
         """Wait for the transcript of a recording that went in one piece."""
-        words, language = self.words(sent)
+        words, language = self.words(sent, None, boost.respeller)
         return Transcript(
-            join_words(words), words, length / SAMPLE_RATE, language or request.language, warnings
+            join_words(words), words, length / SAMPLE_RATE, language or request.language, boost.warnings
         )
 
     def close(self) -> None:

@@ -94,9 +94,9 @@ class Recognizer:
                 job.cancel()
                 raise
         samples = cast(Samples, audio)
-        graph, warnings = pipeline.booster.compile(request.phrases)
-        sent = pipeline.send(Clip(samples, graph, request.prompt), Priority.SHORT, 0, power)
-        return pipeline.transcript(sent, len(samples), request, warnings)
+        compiled = pipeline.booster.compile(request.phrases)
+        sent = pipeline.send(Clip(samples, compiled.graph, request.prompt), Priority.SHORT, 0, power)
+        return pipeline.transcript(sent, len(samples), request, compiled)
 
     @overload
     def transcribe_many(

@@ -7,11 +7,14 @@ import pytest
 
 from support.tones import speak
 from tachy import OptionError
-from tachy.boosting import MAX_PHRASES, Bonuses, Booster, checked_phrases
+from tachy.boost_graph import Bonuses
+from tachy.boosting import MAX_PHRASES, Booster, checked_phrases
+from tachy.word_counts import English, language_of
 from tachy_engines.checkpoints.seeded import seeded_vocabulary
 from tachy_engines.phrase_graph import MAX_GRAPH_BYTES
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
 
+BLANK = "_"
 LETTERS = Vocabulary(CHARACTERS)
 PIECES = Vocabulary((*CHARACTERS, "▁T", "▁Ta", "▁ta", "ch", "chy", "CHY", "▁Tachy", "▁the"))
 
@@ -27,7 +30,9 @@ def bonuses(vocabulary, graph, pieces):
         live = []
         while node >= 0:
             first, end, node = graph.nodes[node].item()
-            live += [arc for arc in graph.arcs[first:end] if vocabulary.pieces[arc["token"]] == piece]
+            live += [
+                arc for arc in graph.arcs[first:end] if (*vocabulary.pieces, BLANK)[arc["token"]] == piece
+            ]
         found.append(max((float(arc["bonus"]) for arc in live), default=0))
         node = live[0]["target"] if live else 0
     return found
@@ -57,7 +62,35 @@ def test_a_phrase_may_start_inside_another():
 def test_every_split_and_case_of_a_phrase_ends_with_the_same_bonus(pieces):
     found = bonuses(PIECES, compiled(PIECES, "Tachy").graph, ["▁the", *pieces])
     assert found[0] == 0
-    assert found[-1] == spelt(compiled(LETTERS, "tachy").graph, " tachy")[-1] > 0
+    assert (
+        found[-1] == min(spelt(compiled(LETTERS, "tachy").graph, " tachy")[-1], Bonuses.most_for_pieces) > 0
+    )
+
+
+def test_a_start_that_few_english_words_have_is_favoured_sooner():
+    graph = compiled(LETTERS, "theodore", "zhivago").graph
+    assert spelt(graph, " the")[-1] < 0.1 and spelt(graph, " zhi")[-1] > 5
+
+
+def test_a_common_word_may_follow_the_first_words_of_a_phrase():
+    graph = compiled(LETTERS, "new york times").graph
+    assert spelt(graph, " new york t")[-1] < 2 and spelt(graph, " new york _")[-1] == 0
+
+
+def test_blank_and_the_words_end_bid_against_stray_letters_but_not_against_pieces():
+    graph = compiled(LETTERS, "catsuper").graph
+    assert spelt(graph, " catsupe_")[-1] > 5 and spelt(graph, " cats_")[-1] == 0
+    assert spelt(graph, " catsuper ")[-1] > 5 and spelt(graph, " catsupe ")[-1] == 0
+    assert spelt(graph, " catsuper catsuper")[-8:] == spelt(graph, " catsuper")[-8:]
+    assert len(PIECES.pieces) not in compiled(PIECES, "catsuper").graph.arcs["token"]
+
+
+def test_english_counts_serve_only_a_model_that_writes_english():
+    english = language_of(LETTERS)
+    assert english.count("favour") == english.count("favor's") > english.count("favorx") == 0
+    assert language_of(Vocabulary(("▁the", "▁Gov", "ing", "é"))) is english
+    for pieces in (("▁the", "▁nicht", "▁zwei"), ("▁", "д", "а")):  # noqa: RUF001
+        assert not isinstance(language_of(Vocabulary(pieces)), English)
 
 
 def test_a_long_list_is_slower_to_favour_a_phrase():
@@ -82,10 +115,10 @@ def test_a_phrase_is_spelt_as_near_as_the_model_can(typed, plain):
 
 
 def test_what_cannot_be_spelt_is_named_and_the_rest_is_boosted():
-    graph, (warning,) = compiled(LETTERS, "H100", "北京", "tachy")
+    graph, _, (warning,) = compiled(LETTERS, "H100", "北京", "tachy")
     assert "'H100', '北京'" in warning
     np.testing.assert_array_equal(graph.arcs, compiled(LETTERS, "tachy").graph.arcs)
-    assert compiled(LETTERS, "42").graph is None and compiled(LETTERS, " ", "") == (None, ())
+    assert compiled(LETTERS, "42").graph is None and compiled(LETTERS, " ", "") == (None, None, ())
 
 
 def test_a_thousand_words_fit_a_large_vocabulary_several_times_over():

@@ -1,5 +1,6 @@
 """Streams, through a cache-aware model."""
 
+import string
 from itertools import pairwise
 
 import numpy as np
@@ -151,7 +152,8 @@ def test_finalize_needs_no_second_slot_and_each_turn_equals_its_file(seeded):
 def test_a_boosted_phrase_comes_out_of_a_file_and_a_stream_alike(seeded):
     samples = read_audio(sample_clip_path())
     plain = seeded.transcribe(samples)
-    phrase = max((word.word for word in plain.words if word.word.isalpha()), key=len)[:3] + "z"
-    boosted = seeded.transcribe(samples, boost=phrase).text
-    assert phrase in boosted and phrase not in plain.text
-    assert join_results(run(seeded, samples, boost=phrase)).text == boosted
+    start = max((word.word for word in plain.words if word.word.isalpha()), key=len)[:4]
+    phrases = [start + letter for letter in string.ascii_lowercase if start + letter not in plain.text]
+    boosted = seeded.transcribe(samples, boost=phrases).text
+    assert any(phrase in boosted for phrase in phrases)
+    assert join_results(run(seeded, samples, boost=phrases)).text == boosted

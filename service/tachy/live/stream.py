@@ -47,7 +47,12 @@ class Stream:
         self._pipeline, self._listener_type, self._on_end = pipeline, listener_type, on_end
         self._phrases, self._prompt = boost.graph, request.prompt
         self._utterances = Utterances(
-            endpointing, listener_type.MIN_PAUSE, listener_type.GROWING, interim, request.language
+            endpointing,
+            listener_type.MIN_PAUSE,
+            listener_type.GROWING,
+            interim,
+            request.language,
+            boost.respeller,
         )
         self._lock = threading.RLock()
         self._room, self._news = Wakeup(), Wakeup()

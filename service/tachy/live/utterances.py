@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
+from tachy.live.held_words import HeldWords
+from tachy.respelling import Respeller
 from tachy.transcript import Transcript, Word, join_words
 
 DEFAULT_ENDPOINTING = 0.6
@@ -65,10 +67,17 @@ class Utterances:
     """Its owner holds a lock around every call.
 
     With `growing`, there is at most one tentative word, and it can only be added to.
+    A `respeller` may change tentative words even so, and keeps some settled ones tentative a little longer.
     """
 
     def __init__(
-        self, endpointing: float | None, min_pause: float, growing: bool, interim: bool, language: str | None
+        self,
+        endpointing: float | None,
+        min_pause: float,
+        growing: bool,
+        interim: bool,
+        language: str | None,
+        respeller: Respeller | None = None,
     ) -> None:
         self.due = inf
         """When the growing word becomes final, if no more is said."""
@@ -77,6 +86,7 @@ class Utterances:
         self._endpointing, self._growing, self._wants_interim = endpointing is not None, growing, interim
         self._words: list[Word] = []
         self._tentative: list[Word] = []
+        self._held = HeldWords(respeller) if respeller else None
         self._attached = False
         self.final_until = 0.0
         self._speech_start = self._pause_end = inf
@@ -88,6 +98,8 @@ class Utterances:
 
         True if the growing word was made final as it stood.
         """
+        if self._held:
+            settled, tentative = self._held.respell(settled, tentative, self._attached and not self._words)
         for word in settled:
             self._add(word)
         next_start = tentative[0].start if tentative else until
@@ -97,11 +109,13 @@ class Utterances:
         said = self._pause_end < inf or any(map(_is_spoken, tentative))
         self.due = inf
         if self._growing and tentative:
-            word = tentative[0]
+            word = tentative[-1]
             due = word.end + self._pause - _EPSILON if said else inf
             if until >= due or len(word.word) > MAX_WORD_CHARACTERS:
-                self._words.append(word)
+                self._words += tentative
                 self._tentative = []
+                if self._held:
+                    self._held.clear()
                 self._make_final(min(due, until), self._endpointing and until >= due)
                 return True
             self.due = due
@@ -116,6 +130,8 @@ class Utterances:
         self._attached = True
 
     def flush(self, settled: list[Word], end: float) -> None:
+        if self._held:
+            settled, _ = self._held.respell(settled, [], self._attached and not self._words)
         for word in settled:
             self._add(word)
         self._tentative, self.due = [], inf
@@ -133,7 +149,7 @@ class Utterances:
             return None
         words = self._words + self._tentative
         text = join_words(words)
-        settled = len(text if self._growing else join_words(self._words))
+        settled = len(text if self._growing and not self._held else join_words(self._words))
         end = max(end, words[-1].end if words else self.final_until)
         return _new(
             LiveResult,

@@ -1,0 +1,141 @@
+"""Boosting's second stage, on words of known confidence and through files and streams."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from support.tones import speak
+from tachy.boosting import Booster, checked_phrases
+from tachy.live.utterances import Utterances, join_results
+from tachy.transcript import Word, join_words
+from tachy_engines.vocabulary import CHARACTERS, Vocabulary
+
+LETTERS = Vocabulary(CHARACTERS)
+CASED = Vocabulary((*CHARACTERS, *"ABCJKMS12,.-", "▁the"))
+NAMES = ["Jocelyn", "Kubernetes", "Bitbucket", "Mary Ann Smythe", "Wi-Fi Direct", "mourning", "B12 serum"]
+SURE, UNSURE = 0.9999, 0.5
+
+
+def respeller(vocabulary=CASED, phrases=NAMES):
+    return Booster(vocabulary).compile(checked_phrases(phrases)).respeller
+
+
+def said(text, confidence, gap=0.1):
+    return [
+        Word(word, round(n * (0.4 + gap), 3), round(n * (0.4 + gap) + 0.4, 3), confidence)
+        for n, word in enumerate(text.split())
+    ]
+
+
+@pytest.mark.parametrize(
+    ("heard", "confidence", "expected"),
+    [
+        ("ask joselyn now", 0.99, "ask Jocelyn now"),
+        ('"Cubernetties," he said', UNSURE, '"Kubernetes," he said'),
+        ("Joselyn's turn.", UNSURE, "Jocelyn's turn."),
+        ("on bit bucket.", SURE, "on Bitbucket."),
+        ("on bit bucked now", UNSURE, "on Bitbucket now"),
+        ("to mary ann smith", UNSURE, "to Mary Ann Smythe"),
+        ("to maryann smythe", SURE, "to Mary Ann Smythe"),
+        ("Morening came", UNSURE, "Mourning came"),
+    ],
+)
+def test_a_near_miss_takes_the_listed_spelling_and_keeps_its_punctuation_and_times(
+    heard, confidence, expected
+):
+    before = said(heard, confidence)
+    after = respeller().respell(before)
+    assert join_words(after) == expected and len(after) == len(expected.split())
+    assert (after[0].start, after[-1].end) == (before[0].start, before[-1].end)
+    assert all(one.start < one.end <= other.start for one, other in pairwise(after))
+    assert {word.confidence for word in after} == {confidence}
+
+
+@pytest.mark.parametrize(
+    ("heard", "confidence"),
+    [
+        ("good morning", 0.9),
+        ("ask jocelyn, or JOCELYN's friend", UNSURE),
+        ("a Kubernetes a", UNSURE),
+        ("a bit. Bucket after bucket", UNSURE),
+        ("B21 serum or B1 serum", UNSURE),
+        ("nothing like them at all", 0.0),
+        ("... 北京 ⁇ -", UNSURE),
+        ("", SURE),
+    ],
+)
+def test_other_words_stay_as_they_are(heard, confidence):
+    assert respeller().respell(said(heard, confidence)) == said(heard, confidence)
+
+
+def test_a_farther_miss_needs_more_doubt_and_a_pause_keeps_words_apart():
+    respell = respeller().respell
+    assert [respell(said("jostlin", chance))[0].word for chance in (SURE, UNSURE)] == ["jostlin", "Jocelyn"]
+    assert len(respell(said("bit bucket", SURE, gap=0.5))) == 2
+
+
+def test_a_model_without_capitals_or_hyphens_gets_none():
+    assert (
+        join_words(respeller(LETTERS).respell(said("joselyn wifi direct", UNSURE))) == "jocelyn wi fi direct"
+    )
+
+
+def test_no_word_of_another_language_counts_as_a_misspelling():
+    german = Vocabulary((*CHARACTERS, "▁nicht", "▁zwei"))
+    heard = said("gestern", 0.99)
+    assert respeller(german, ["gesterne"]).respell(heard) == heard
+    assert respeller(LETTERS, ["gesterne"]).respell(heard) != heard
+
+
+@pytest.mark.parametrize("growing", [False, True])
+def test_a_stream_respells_as_a_file_does_and_keeps_what_it_has_settled(growing):
+    shared = respeller()
+    choices = ["bit", "bucket", "bit bucked", "joselyn", "mary ann smith", "mary", "the", "a."]
+    for seed in range(100):
+        generator = np.random.default_rng(seed)
+        words, time = [], 0.0
+        for text in " ".join([*generator.choice(choices, 10), "cubernetes"]).split():
+            words.append(Word(text, time, round(time + 0.2, 3), generator.choice([SURE, UNSURE])))
+            time = round(time + generator.choice([0.2, 0.3, 0.6, 1.5], p=[0.5, 0.3, 0.1, 0.1]), 3)
+        utterances, results, done = Utterances(0.6, 0.4, growing, True, None, shared), [], 0
+        while (last := done + generator.integers(0, 4)) < len(words):
+            until = words[last].end + generator.choice([0, 0.7]) * (
+                last + 1 == len(words) or words[last + 1].start > words[last].end + 1
+            )
+            done = last + utterances.hear(words[done:last], [words[last]], until)
+            results += iter(utterances.take, None)
+        utterances.flush(words[done:], time + 1)
+        results += iter(utterances.take, None)
+        assert join_results(results).words == shared.respell(words) != words
+        for result, following in pairwise(results):
+            assert result.is_final or following.text.startswith(result.text[: result.settled])
+
+
+def test_the_rest_of_a_final_word_is_not_respelt():
+    utterances = Utterances(0.6, 0.4, True, False, None, respeller())
+    rest, name = said("joselyn joselyn", UNSURE)
+    utterances.attach_next()
+    utterances.hear([], [rest], rest.end)
+    utterances.flush([rest, name], name.end)
+    assert utterances.take().text == "joselyn Jocelyn"
+
+
+def test_every_way_in_respells(recognizer):
+    speech = speak(25)
+    short = speech.samples[: 8 * 16_000]
+    heard = max(speech.words[:10], key=len)
+    phrase = heard + heard[-1]
+
+    def expected(plain):
+        return [phrase if word.word == heard else word.word for word in plain.words]
+
+    with recognizer.stream(boost=phrase) as stream:
+        stream.feed(speech.samples)
+        stream.finish()
+        live = join_results(stream)
+    (many,) = recognizer.transcribe_many([short], boost=phrase)
+    assert many.text == recognizer.transcribe(short, boost=phrase).text
+    assert many.text.split() == expected(recognizer.transcribe(short)) and phrase in many.text
+    assert live.text == recognizer.transcribe(speech.samples, boost=phrase).text
+    assert live.text.split() == expected(recognizer.transcribe(speech.samples))
