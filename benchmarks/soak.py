@@ -255,6 +255,7 @@ def _summary(
         "capacity_a_second": capacity,
         "times_capacity_sent": round(times_capacity, 1),
         "offered_a_second": round(verdicts.total() / seconds),
+        "served_a_second": round((verdicts["own text"] + verdicts["nearest to own text"]) / seconds, 1),
         "verdicts": verdicts,
         "faults": sorted(faults),
         "still_open": still_open,

@@ -110,10 +110,10 @@ def serve(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -
     return service.failure
 
 
-def tune_interpreter() -> None:
+def tune_interpreter(objects_between_collections: int = 20_000) -> None:
     # A collection stops every thread, so it should not walk what the model and the imports left behind.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(objects_between_collections, 10, 10)
     # The device's thread waits this long for the GIL while the event loop is busy. The default is 5 ms.
     sys.setswitchinterval(0.001)

@@ -25,6 +25,8 @@ from tachy.remote.board import Board, Count, Figure
 from tachy.remote.recognizer import RemoteRecognizer
 
 ORPHANED = 1
+OBJECTS_BETWEEN_COLLECTIONS = 4000
+"""Fewer than in a lone process: every worker holds its own garbage, and a pause here stops no device."""
 
 
 class Crew(Peers):
@@ -94,7 +96,7 @@ class WorkerServer(Server):
             await asyncio.sleep(0.05)
 
     def _report_ready(self) -> None:
-        tune_interpreter()
+        tune_interpreter(OBJECTS_BETWEEN_COLLECTIONS)
         self.crew.say(Word.READY)
 
 
