@@ -73,7 +73,7 @@ async def stream(session: aiohttp.ClientSession, load: Load, start: float, first
             if due >= load.begin:
                 tally.send_lags.append(time.monotonic() - due)
             await socket.send_bytes(load.chunks[(first + number) % len(load.chunks)])
-        await rig.sleep_until(start + count * load.chunk_seconds)
+        # At once: the last frames are decoded only on closing, and their words count against the last chunk.
         await socket.send_str('{"type": "CloseStream"}')
 
     await rig.sleep_until(start - 0.2)
