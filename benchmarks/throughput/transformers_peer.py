@@ -5,6 +5,7 @@ Its clips are sorted by length outside the timer, and it is not asked for word t
 """
 
 import statistics
+import sys
 import time
 
 import numpy as np
@@ -18,10 +19,25 @@ from tachy_engines.config import SAMPLE_RATE
 BATCH_SIZES = (128, 256, 512)
 
 
+class CappedTdt(transformers.ParakeetForTDT):
+    """transformers caps the symbols on a frame for RNN-T but not for TDT. With seeded weights some row then
+    stays on one frame for ever, and its whole batch runs ten times as long as real speech would."""
+
+    def _update_model_kwargs_for_generation(self, *arguments, **options):
+        state = super()._update_model_kwargs_for_generation(*arguments, **options)
+        earlier = 0 if self._symbols_at_frame is None else self._symbols_at_frame
+        symbols = (earlier + 1) * (self._step_durations[-1] == 0)
+        capped = symbols >= self.max_symbols_per_step
+        self._symbols_at_frame = symbols * ~capped
+        state["encoder_frame_idxs"] = state["encoder_frame_idxs"] + capped
+        self._encoder_finished = state["encoder_frame_idxs"] >= state["encoder_valid_lengths"]
+        return state
+
+
 class Peer:
     def __init__(self, model: str, checkpoint: Checkpoint) -> None:
         self._head, self._vocabulary = checkpoint.config.head, checkpoint.vocabulary
-        kind = transformers.ParakeetForTDT if self._head.durations else transformers.ParakeetForRNNT
+        kind = CappedTdt if self._head.durations else transformers.ParakeetForRNNT
         self._model = kind.from_pretrained(model, dtype=torch.bfloat16).cuda().eval()
         self._window, self._bank = (
             torch.tensor(checkpoint.weights[f"preprocessor.featurizer.{name}"]).cuda()
@@ -70,6 +86,7 @@ def measure(model: str, checkpoint: Checkpoint, arrays: list) -> dict:
     for size in BATCH_SIZES:
         try:
             speeds[size] = speed(size)
+            print(f"transformers at batch size {size}: {speeds[size]}", file=sys.stderr, flush=True)
         except (torch.OutOfMemoryError, RuntimeError) as error:
             print(f"transformers failed at batch size {size}: {str(error)[:100]}")
             break

@@ -104,7 +104,8 @@ class CudaBackend:
 
         self.shapes = limits.full_shapes()
         self.buckets = buckets = encoder_buckets(self.shapes, limits.any_batch.rows)
-        scratch = gpu.allocate(max(self.encoder.scratch_bytes(buckets), live.scratch_bytes() if live else 0))
+        scratch_bytes = max(self.encoder.scratch_bytes(buckets), live.scratch_bytes() if live else 0)
+        scratch = gpu.allocate(scratch_bytes)
         frames = max(map(limits.frames, buckets))
         frames = round_up(max(frames, self.live_rows * (self.live.chunk_frames if self.live else 0)), 256)
         decode_counts = row_counts(max(self.live_rows, *(shape.rows for shape in self.shapes)))
@@ -128,7 +129,8 @@ class CudaBackend:
                 live.prepare(outputs, scratch, self.encode_stream, done)
             slots = self.live.slots if self.live else 0
             self.loop.prepare(decode_counts, self._encoded, self.depth * frames, decode, slots, done)
-        self._memory_bytes = free_at_first - gpu.free_bytes()
+        # Another process may have freed memory meanwhile.
+        self._memory_bytes = max(free_at_first - gpu.free_bytes(), scratch_bytes)
 
     def step(self, clips: Sequence[Clip]) -> BufferSet:
         buffers, frames = self._idle[0], self._config.encoder.frames
