@@ -14,6 +14,7 @@ from tachy.respelling import Respeller
 from tachy.scheduler import Priority
 from tachy.stitching import stitch
 from tachy.transcript import Transcript, Word, combine_channels, join_words
+from tachy.workers import Workers
 from tachy_engines.backend import Clip
 from tachy_engines.config import SAMPLE_RATE
 
@@ -84,6 +85,7 @@ class Job(Future[Transcript]):
         self._respeller: Respeller | None = None
         self._lock = threading.Lock()
         self._parked = self._all_read = False
+        self._reader: Workers | None = None
         self.add_done_callback(Job._clean_up)
         pipeline.at_work[self] = None
         if pipeline.closed:
@@ -172,7 +174,8 @@ class Job(Future[Transcript]):
             if sated and self._pending and not self.done():
                 return
             self._parked = False
-        self._pipeline.readers.run(self._advance)
+            reader = self._reader = self._reader or next(self._pipeline.long_readers)
+        reader.run(self._advance)
 
     def _collect_soon(self, _: object = None) -> None:
         self._pipeline.finisher.run(self._collect)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
+from itertools import cycle
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -65,6 +66,10 @@ class Pipeline:
         self.booster = Booster(checkpoint.vocabulary)
         self.readers = Workers(min(max(usable_cores(), 4), 16), "tachy-reader")
         """They decode and cut audio."""
+        self._long_readers = [Workers(1, "tachy-long-reader") for _ in range(self.readers.count)]
+        self.long_readers = cycle(self._long_readers)
+        """After its first piece a recording stays on one of these. malloc keeps a heap for each thread, and
+        a recording that wandered among them would leave every one at its own peak."""
         self.finisher = Workers(1, "tachy-finisher")
         """It turns tokens into results, so that neither the device nor a slow file holds them up."""
         half_appetite = scheduler.appetite_samples // scheduler.max_clip_samples // 2
@@ -145,7 +150,8 @@ class Pipeline:
         with self._pool_lock:
             if self._pool:
                 self._pool.close()
-        self.readers.close(wait_seconds=0.1)
+        for readers in (self.readers, *self._long_readers):
+            readers.close(wait_seconds=0.1)
         self.scheduler.close()
         self.finisher.close()
 
