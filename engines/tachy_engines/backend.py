@@ -77,7 +77,7 @@ class Backend(Protocol):
 
     device: str
     """For people: `cpu`, or `cuda:0 (the card's name)`."""
-    shapes: Sequence[BatchShape]
+    shapes: list[BatchShape]
     """The largest batch for each class of lengths, shortest class first."""
     depth: int
     """How many steps may be under way at once."""

@@ -77,7 +77,11 @@ class DecoderPool:
             with theirs, suppress(OSError):
                 # In its own session, so that Ctrl-C reaches only us. It ends when its socket does.
                 process = subprocess.Popen(
-                    command, stdin=theirs, stdout=subprocess.DEVNULL, env=environment, start_new_session=True
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    env=environment,
+                    start_new_session=True,
                 )
             if ours.recv(1):
                 self.ready = True

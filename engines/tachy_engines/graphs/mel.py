@@ -44,9 +44,9 @@ def log_mel(emphasised: Value, frames: Value, config: MelConfig, weights: Weight
     scale = peak.graph.constant(WHOLE_STEPS * 2.0 ** (40 - np.arange(61)), np.float32).take(
         exponents.op("Max", 0)
     )
-    windows, basis = windows * scale, basis.reshape(len(basis), -1) * WHOLE_STEPS
-    whole, whole_basis = windows.op("Round"), basis.round()
-    spectrum = whole @ whole_basis + (whole @ (basis - whole_basis) + (windows - whole) @ basis)
+    windows, waves = windows * scale, basis.reshape(len(basis), -1) * WHOLE_STEPS
+    whole, whole_waves = windows.op("Round"), waves.round()
+    spectrum = whole @ whole_waves + (whole @ (waves - whole_waves) + (windows - whole) @ waves)
 
     real, imaginary = spectrum.split(2, 2)
     power = ((real * real + imaginary * imaginary) @ (bank / WHOLE_STEPS**2)) / (scale * scale)
