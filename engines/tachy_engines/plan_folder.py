@@ -10,7 +10,7 @@ from tachy_engines.options import EngineOptions
 PLANS = "plans"
 DESCRIPTION = "build.json"
 VERSION = 1
-BUILT_IN = ("precision", "max_clip_seconds", "batch_seconds", "memory_gb", "chunk_ms", "max_streams")
+BUILT_IN = ("precision", "max_clip_seconds", "batch_seconds", "memory_gb", "chunk_ms")
 
 
 def describe_build(model_folder: Path, options: EngineOptions, facts: dict[str, object]) -> None:
