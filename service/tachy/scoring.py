@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Literal, NamedTuple
@@ -62,8 +63,11 @@ def count_errors(pairs: Iterable[tuple[str, str]], normalizer: Normalizer = "eng
 
 @cache
 def _whisper_normalizer(name: Normalizer) -> Callable[[str], str]:
-    from whisper_normalizer.basic import BasicTextNormalizer
-    from whisper_normalizer.english import EnglishTextNormalizer
+    with warnings.catch_warnings():
+        # A docstring there has a stray backslash, which Python 3.12 reports when it first compiles the file.
+        warnings.filterwarnings("ignore", ".*invalid escape sequence")
+        from whisper_normalizer.basic import BasicTextNormalizer
+        from whisper_normalizer.english import EnglishTextNormalizer
 
     # Without its marks, a word of an Indic script would fall to pieces.
     return EnglishTextNormalizer() if name == "english" else BasicTextNormalizer(preserve_marks=True)

@@ -1,6 +1,8 @@
 """`tachy eval`, and the scoring behind it."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,3 +94,13 @@ def test_the_english_normaliser_is_kept_from_other_languages():
     assert choose_normalizer(["Was machst du um acht Uhr in der Stadt"]) == "basic"
     assert choose_normalizer(["the end"], "de-DE") == "basic"
     assert choose_normalizer(["yes"], "en-GB") == "english"
+
+
+def test_compiling_the_normalizers_shows_no_warning(tmp_path):
+    script = (
+        "import sys, warnings; from tachy.scoring import normalized_words; warnings.simplefilter('always');"
+        "sys.pycache_prefix = sys.argv[1]; print(*normalized_words('Hi, there!'))"
+    )
+    run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert run.stdout == "hi there\n"
+    assert "invalid escape" not in run.stderr
