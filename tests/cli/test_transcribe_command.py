@@ -87,6 +87,12 @@ def test_subtitles():
     assert sorted(path.name for path in Path("subs").glob("[!.]*")) == ["1.srt", "2.srt", "3.srt"]
 
 
+@pytest.mark.parametrize("name", ["out.jsonl", "out.json", "OUT.NDJSON"])
+def test_an_output_named_as_json_holds_json(texts, name):
+    assert tachy("transcribe", "clips/1.wav", "-o", name).exit_code == 0
+    assert json.loads(Path(name).read_text())["text"] == texts[0]
+
+
 def test_phrases_reach_the_model_and_a_warning_about_them_comes_once(texts):
     phrases = [first + second + third for first in "abcdefgh" for second in "aeio" for third in ("xa", "ni")]
     Path("names.txt").write_text("\r\n".join([*phrases, "\u6771\u4eac"]), encoding="utf-16")
@@ -122,7 +128,7 @@ def test_limits_are_settings_and_damage_is_a_warning(monkeypatch):
         (["--encoding", "s16"], "--live -"),
         (["--overwrite"], "--output"),
         (["-", "-"], "only once"),
-        (["--output", "clips/1.wav/results.txt"], "cannot be written"),
+        (["--output", "clips/1.wav/results.txt"], "a file where a folder must be"),
         (["--output", "clips/1.wav", "--overwrite"], "is an input"),
     ],
 )

@@ -61,6 +61,8 @@ class StreamOutput:
 def format_of(output: str | None) -> Format:
     """The format that an output's name implies."""
     suffix = Path(output or "").suffix.lower()
+    if suffix in (".json", ".ndjson"):
+        return "jsonl"
     return next((format for format, known in SUFFIXES.items() if suffix == known), "text")
 
 
@@ -90,4 +92,6 @@ def open_output(
             return FileOutput(path, items, format, settings, overwrite, is_folder)
         return LineOutput(path, items, format, settings, overwrite)
     except OSError as error:
-        raise OptionError(f"{output} cannot be written: {error.strerror}. Choose another --output.") from None
+        in_the_way = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "its path has a file where a folder must be" if in_the_way else error.strerror
+        raise OptionError(f"{output} cannot be written: {cause}. Choose another --output.") from None
