@@ -98,6 +98,12 @@ def test_damage_late_in_a_flac_loses_and_doubles_nothing_before_it():
     assert warnings
 
 
+def test_an_mp3_that_lost_its_middle_is_not_said_to_lack_its_end():
+    data = LONG["mp3"]()
+    _, warnings = decode(data[: len(data) // 3] + data[len(data) // 2 :])
+    assert any("lost parts" in warning for warning in warnings)
+
+
 @pytest.mark.parametrize("name", ["mp3", "flac", "webm", "wav"])
 def test_a_file_cut_off_gives_its_start_and_warns(name):
     data = LONG[name]()

@@ -174,7 +174,9 @@ class Track:
         )
         expected = self.expected_seconds
         if stated and expected and position < expected - 0.5:
-            self._warn(f"The file is cut off: it holds {position:.1f} s of its {expected:.1f} s.")
+            self._warn(
+                f"The file is cut off or has lost parts: it holds {position:.1f} s of its {expected:.1f} s."
+            )
 
     def close(self) -> None:
         self._container.close()
