@@ -49,7 +49,7 @@ def missing_gpu_packages() -> list[str]:
 
 def resolve_devices(device: str) -> list[str]:
     """One name, `cpu` or `cuda:N`, for each replica that `device` asks for."""
-    device = device.strip().lower()
+    device = str(device).strip().lower()  # Callers also pass a number, None or a `torch.device`.
     if device == "auto":
         return [_best_device()]
     if re.fullmatch(r"cpu(,cpu)*", device):

@@ -95,6 +95,12 @@ def test_one_recording_is_not_taken_for_many(recognizer, one):
         recognizer.transcribe_many(one)
 
 
+@pytest.mark.parametrize("wrong", [0, None])
+def test_a_device_that_is_not_a_name_is_refused(wrong):
+    with pytest.raises(tachy.OptionError, match="Use auto, cpu, cuda"):
+        tachy.load("starter", wrong)
+
+
 def test_an_unknown_way_with_channels_is_refused(recognizer):
     with pytest.raises(tachy.OptionError, match="mix or separate"):
         recognizer.submit(b"", channels="left")
