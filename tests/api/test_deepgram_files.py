@@ -42,6 +42,13 @@ def test_the_sdk_gets_words_and_metadata(media, wav):
     assert (metadata.tags, metadata.extra) == (["a"], {"call": "7"})
 
 
+@pytest.mark.parametrize("query", [{}, {"encoding": "linear16", "sample_rate": 16_000}])
+def test_a_form_is_refused_and_not_heard_as_audio(server, wav, query):
+    reply = server.http.post("/v1/listen", files={"file": wav}, params=query)
+    assert reply.status_code == 400
+    assert "--data-binary" in reply.json()["err_msg"]
+
+
 def test_the_body_may_be_chunked(media, wav):
     pieces = (wav[start : start + 5] for start in range(0, len(wav), 5))
     assert best(media.transcribe_file(request=pieces)).transcript == PLAIN_SENTENCE

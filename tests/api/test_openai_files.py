@@ -206,6 +206,7 @@ FILE_PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nRIFF\r\n
     [
         ({"json": {"file": "a.wav"}}, "not a multipart form"),
         ({"content": b"x", "headers": {"content-type": "multipart/form-data"}}, "not a multipart form"),
+        ({"files": {"file": (None, "calls/my talk.mp3")}}, "name, not its bytes"),
         ({"files": {"audio": b"RIFF"}}, "no part named `file`"),
         ({"files": {"audio": bytes(300_000)}}, "other than `file`"),
         ({"files": [("file", b"a"), ("file", b"b")]}, "two files"),

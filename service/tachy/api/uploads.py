@@ -1,6 +1,7 @@
 """Reading a request's body within the limits: raw, or as a multipart form with one file."""
 
 import asyncio
+import re
 import tempfile
 from collections.abc import AsyncIterator
 from functools import lru_cache
@@ -17,6 +18,8 @@ MEMORY_BYTES = 2 * 2**20
 """An upload goes to a temporary file in pieces of this size; a smaller one never touches the disk."""
 MAX_FIELD_BYTES = 256 * 2**10
 MAX_PARTS = 2048
+_MAX_NAME_BYTES = 1024
+_FILE_NAME = re.compile(rb"[^\x00-\x1f]+\.[A-Za-z0-9]{2,4}")
 
 
 class Upload:
@@ -35,6 +38,10 @@ class Upload:
             raise _too_large(self._max_bytes)
         self._held.append(data)
         self._held_bytes += len(data)
+
+    def is_a_file_name(self) -> bool:
+        """As when curl's `@` is left out."""
+        return self.size <= _MAX_NAME_BYTES and bool(_FILE_NAME.fullmatch(b"".join(self._held)))
 
     async def spill(self) -> None:
         if self._held_bytes >= MEMORY_BYTES:
@@ -116,6 +123,8 @@ async def read_form(request: Request, service: Service, upload: Upload) -> dict[
         raise _bad_form("The multipart form stops before its last boundary")
     if not form.has_file:
         raise _bad_form("The form has no part named `file`")
+    if upload.is_a_file_name():
+        raise _bad_form("`file` holds a file's name, not its bytes")
     return form.fields
 
 

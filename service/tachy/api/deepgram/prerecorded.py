@@ -100,6 +100,9 @@ def _opening(head: bytes, request: Request, raw: RawFormat | None) -> bytes:
         raise Refusal(
             400, "url_not_fetched", "This server fetches no URLs. Send the audio itself as the body."
         )
+    if head.startswith(b"--") and request.headers.get("content-type", "").lower().startswith("multipart/"):
+        remedy = "Send the audio itself as the body, as in curl --data-binary @speech.wav."
+        raise Refusal(400, "invalid_body", f"The body is a multipart form. {remedy}")
     if raw is None or _CONTAINER.match(head):
         return head
     require_rate(raw)
