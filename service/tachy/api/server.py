@@ -75,7 +75,9 @@ class Server(uvicorn.Server):
 
     async def drain(self) -> None:
         service = self.service
-        log.info("Stopping after %d requests and %d streams", service.open_requests, len(service.sessions))
+        log.info(
+            "Stopping, with %d requests and %d streams open", service.open_requests, len(service.sessions)
+        )
         await service.drain()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:

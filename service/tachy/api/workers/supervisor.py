@@ -114,7 +114,7 @@ class Supervisor:
     def _stop(self) -> None:
         self._stopping = True
         counts = self._board.total(Count.REQUESTS), self._board.total(Count.STREAMS)
-        log.info("Stopping after %d requests and %d streams", *counts)
+        log.info("Stopping, with %d requests and %d streams open", *counts)
         for listener in self._listeners:
             listener.close()
         for child in self._children:
