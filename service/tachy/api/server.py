@@ -13,6 +13,7 @@ from types import FrameType
 import uvicorn
 
 from tachy.api.app import create_app
+from tachy.api.http_protocol import HttpProtocol
 from tachy.api.listening import BACKLOG, announce, listen, raise_open_file_limit, url_of
 from tachy.api.service import Service
 from tachy.api.settings import ServerSettings
@@ -40,6 +41,7 @@ class Server(uvicorn.Server):
         self.on_ready: Callable[[], None] = lambda: None
         config = uvicorn.Config(
             app,
+            http=HttpProtocol,
             lifespan="on",
             backlog=BACKLOG,
             log_config=None,
