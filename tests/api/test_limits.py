@@ -4,6 +4,7 @@ import gc
 import json
 import socket as sockets
 import struct
+import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -290,3 +291,25 @@ def test_no_upload_is_left_to_the_garbage_collector():
         finally:
             tracemalloc.stop()
             gc.enable()
+
+
+def test_the_server_answers_while_a_streams_phrases_are_compiled(pool):
+    begun, go_on = threading.Event(), threading.Event()
+
+    def listen():
+        with server.socket(LISTEN + "&keyterm=kilo") as socket:
+            socket.send(pcm16(beeps("golf")))
+            command(socket, "CloseStream")
+            return final_text(read_to_close(socket)[0])
+
+    with running() as server:
+        booster = server.service.recognizer._pipeline.booster
+        compile_phrases = booster.compile
+        booster.compile = lambda phrases: (begun.set(), go_on.wait(20), compile_phrases(phrases))[-1]
+        heard = pool.submit(listen)
+        assert begun.wait(20)
+        try:
+            assert server.http.get("/health", timeout=10).status_code == 200
+        finally:
+            go_on.set()
+        assert heard.result() == "golf"

@@ -15,8 +15,6 @@ from tachy.transcript import join_words
 from tachy_engines.backend import Samples
 from tachy_engines.errors import OptionError
 
-QUICK_PHRASES = 20
-"""A longer list is compiled off the event loop."""
 QUIET_POLL_SECONDS = 0.05
 
 OnResult = Callable[[LiveResult], Awaitable[None]]
@@ -46,10 +44,10 @@ class Lane:
 
     async def open(self, options: LaneOptions) -> None:
         opening = self._opening = Future[Stream]()
-        if len(options.phrases) <= QUICK_PHRASES:
-            self._open_stream(options, opening)
-        else:
+        if options.phrases:  # However few: the first list also loads a dictionary.
             await asyncio.to_thread(self._open_stream, options, opening)
+        else:
+            self._open_stream(options, opening)
         self._stream, self.options = opening.result(), options
         self.warnings = list(self._stream.warnings)
         if not getattr(self._recognizer.checkpoint.config.encoder, "prompts", None):

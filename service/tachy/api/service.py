@@ -1,6 +1,7 @@
 """The recognizer's life in a server, and how much work it is given."""
 
 import asyncio
+import importlib
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -145,6 +146,8 @@ class Service:
 
     def _open(self) -> None:
         try:
+            # Otherwise the first socket that resamples would load FFmpeg on the event loop.
+            importlib.import_module("av")
             self._opening.set_result(self._open_recognizer())
         except BaseException as error:
             self._opening.set_exception(error)
