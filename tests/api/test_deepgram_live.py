@@ -169,6 +169,23 @@ def test_audio_that_cannot_be_decoded_closes_with_the_cause(server):
     assert (close.code, close.reason[:9]) == (1008, "DATA-0000")
 
 
+@pytest.mark.parametrize("container", ["ogg", "wav"])
+def test_the_words_before_damage_come_ahead_of_the_error(live_server, container):
+    samples = beeps(0.3, SENTENCE, rate=48_000)
+    if container == "ogg":
+        good, bad = (
+            compressed(samples, 48_000, "ogg", "libopus", piped=True),
+            np.random.default_rng(0).bytes(200_000),
+        )
+    else:
+        good, bad = plain(samples, 48_000), plain(beeps("golf", rate=8000), 8000, "WAV", "GSM610")
+    with live_server.socket("/v1/listen") as socket:
+        socket.send(good)
+        socket.send(bad)
+        messages, close = read_to_close(socket)
+    assert (final_text(messages), messages[-1].variant, close.code) == (PLAIN_SENTENCE, "DataError", 1008)
+
+
 @pytest.mark.parametrize("path", ["/v1/listen", LISTEN])
 def test_a_stream_without_audio_closes_cleanly(server, path):
     with server.socket(path) as socket:

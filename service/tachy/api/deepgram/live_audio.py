@@ -1,14 +1,18 @@
 """A socket's bytes to its lanes: raw samples, or a container."""
 
 import asyncio
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from tachy.api.deepgram.query import SAMPLE_BYTES, RawFormat
 from tachy.api.lanes import Lane
 from tachy.api.session import SLICE_BYTES, slices
+from tachy.audio import AudioError
 from tachy.audio.live_container import ContainerDecoder
 from tachy.audio.pcm import PcmDecoder
+from tachy_engines.backend import Samples
 
 
 class RawAudio:
@@ -61,10 +65,19 @@ class ContainerAudio:
 
     async def feed(self, data: bytes) -> None:
         for part in slices(data):
-            await self._lane.feed(await asyncio.to_thread(self._decoder.feed, part))
+            await self._pass_on(partial(self._decoder.feed, part))
 
     async def finish(self) -> None:
-        await self._lane.feed(await asyncio.to_thread(self._decoder.finish))
+        await self._pass_on(self._decoder.finish)
 
     def close(self) -> None:
         asyncio.get_running_loop().run_in_executor(None, self._decoder.close)
+
+    async def _pass_on(self, decode: Callable[[], Samples]) -> None:
+        try:
+            samples = await asyncio.to_thread(decode)
+        except AudioError:
+            if self._lane.fed_seconds:  # The words before the damage go out ahead of the error.
+                await self._lane.finish()
+            raise
+        await self._lane.feed(samples)
