@@ -156,3 +156,13 @@ def test_a_bad_setting_is_named(given):
     with pytest.raises(OptionError, match="--" + next(iter(given)).replace("_", "-")) as caught:
         read_settings(**given)
     assert "two words" not in str(caught.value)
+
+
+@pytest.mark.parametrize("path", ["/v2/listen", "/realtime", "/", TRANSCRIPTIONS])
+def test_a_socket_to_another_path_is_a_404_that_names_the_right_ones(server, path):
+    with pytest.raises(InvalidStatus) as caught:
+        server.socket(path)
+    response = caught.value.response
+    assert response.status_code == 404
+    assert b"/v1/listen and /v1/realtime" in response.body
+    assert server.metric("tachy_requests_total", status="0") == 0

@@ -182,6 +182,11 @@ def test_a_full_server_refuses_a_stream_and_a_vanished_one_frees_its_place(cache
             pass
 
 
+def test_each_channel_of_a_socket_counts_as_an_open_stream():
+    with running() as server, server.socket(LISTEN + "&channels=3&multichannel=true"):
+        assert server.metric("tachy_open_streams") == 3
+
+
 def test_an_idle_stream_gets_its_last_words_and_is_closed():
     with running(idle_seconds=0.4) as server:
         with server.socket(LISTEN) as socket:

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
 
 from tachy.api import page
 from tachy.api.deepgram import prerecorded
@@ -81,6 +82,7 @@ def _routes(service: Service) -> list[BaseRoute]:
         route("POST", "/v1/listen", prerecorded.transcribe),
         WebSocketRoute("/v1/listen", _SocketEndpoint(service, ListenSession), name="listen"),
         WebSocketRoute("/v1/realtime", _SocketEndpoint(service, RealtimeSession), name="realtime"),
+        WebSocketRoute("/{path:path}", _no_socket),
         route("GET", "/v1/models", transcriptions.list_models),
         route("GET", "/v1/models/{model:path}", transcriptions.show_model),
         route("GET", "/health", _health),
@@ -140,3 +142,8 @@ async def _no_route(request: Request, error: Exception) -> Response:
     )
     response.headers.update(error.headers or {})
     return response
+
+
+async def _no_socket(_: WebSocket) -> None:
+    """The router's own answer is a bare 403, which reads as a wrong key or origin."""
+    raise Refusal(404, "no_route", "Not Found. This server takes live audio at /v1/listen and /v1/realtime.")

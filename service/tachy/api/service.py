@@ -65,7 +65,6 @@ class Service:
         self._upload_timers: set[asyncio.Timeout] = set()
         self.metrics.ready.set_function(lambda: self.status == "ready")
         self.metrics.open_requests.set_function(lambda: self.open_requests)
-        self.metrics.open_streams.set_function(lambda: len(self.sessions))
 
     @property
     def has_opened(self) -> bool:
@@ -163,6 +162,7 @@ class Service:
         self.recognizer, scheduler, settings = recognizer, recognizer.scheduler, self.settings
         sized = max(LEAST_QUEUED_SECONDS, QUEUED_APPETITES * scheduler.appetite_samples // SAMPLE_RATE)
         self._max_queued_samples = (settings.max_queued_seconds or sized) * SAMPLE_RATE
+        self.metrics.open_streams.set_function(lambda: recognizer.open_streams)
         self.metrics.queued_seconds.set_function(lambda: scheduler.queued_samples / SAMPLE_RATE)
         self.metrics.gpu_memory.set_function(lambda: scheduler.memory_bytes)
         scheduler.on_batch(lambda report: self.call_soon(self.metrics.count_batch, report))
