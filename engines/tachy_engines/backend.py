@@ -28,7 +28,7 @@ class Chunks(NamedTuple):
     """The next chunk of each of some live streams. A slot appears once, and its chunks come in order."""
 
     samples: Samples
-    """[rows, chunk samples]"""
+    """[rows, chunk samples], finite. The caller may overwrite them once the step has started."""
     slots: NDArray[np.int64]
     numbers: NDArray[np.int64]
     """Number 0 starts the slot afresh."""

@@ -28,10 +28,6 @@ class CachedListener:
         self._rest_start: float | None = None
         self._slot = pipeline.scheduler.open_slot(phrases, prompt, self._on_tokens)
 
-    @property
-    def backlog_samples(self) -> int:
-        return self._slot.backlog_samples
-
     def feed(self, samples: Samples) -> None:
         self._end += len(samples)
         self._slot.feed(samples)

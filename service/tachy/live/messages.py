@@ -1,4 +1,4 @@
-"""What a caller feeds a stream, to finite float32 samples."""
+"""What a caller feeds a stream, to float32 samples."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tachy.audio import AudioError
-from tachy.audio.conform import HEADROOM, in_range, repair, to_float
+from tachy.audio.conform import to_float
 from tachy_engines.backend import Samples
 
 LiveAudio = NDArray[Any] | bytes | bytearray | memoryview
@@ -22,7 +22,10 @@ class Messages:
 
     def slices(self, audio: LiveAudio) -> Sequence[Samples]:
         """None is empty, and they may be views of `audio`."""
-        samples = self._from_array(audio) if isinstance(audio, np.ndarray) else self._from_pcm(audio)
+        if not isinstance(audio, np.ndarray):
+            samples = self._from_pcm(audio)
+        else:
+            samples = audio if audio.ndim == 1 and audio.dtype is _FLOAT32 else _from_array(audio)
         size = self._slice_samples
         if 0 < len(samples) <= size:
             return (samples,)
@@ -35,14 +38,12 @@ class Messages:
         self._half_sample = data[len(data) & ~1 :]
         return to_float(np.frombuffer(data, "<i2", len(data) // 2))
 
-    def _from_array(self, audio: NDArray[Any]) -> Samples:
-        if audio.ndim != 1 or audio.dtype is not _FLOAT32:
-            mono = audio.ndim == 1 or (audio.ndim == 2 and 1 in audio.shape)
-            if not mono or audio.dtype.kind not in "fiu":
-                raise _not_live_audio()
-            audio = to_float(audio.reshape(-1))
-        # One pass settles nearly every message: no sample is larger than the root of this sum.
-        return audio if float(np.vdot(audio, audio)) <= HEADROOM**2 or in_range(audio) else repair(audio)
+
+def _from_array(audio: NDArray[Any]) -> Samples:
+    mono = audio.ndim == 1 or (audio.ndim == 2 and 1 in audio.shape)
+    if not mono or audio.dtype.kind not in "fiu":
+        raise _not_live_audio()
+    return to_float(audio.reshape(-1))
 
 
 def _not_live_audio() -> AudioError:

@@ -146,11 +146,7 @@ class Stream:
         return self._ended or self._utterances.has_result()
 
     def _has_room(self) -> bool:
-        listener = self._listener
-        return (
-            self._ended
-            or self._fed - self._given + (listener.backlog_samples if listener else 0) <= MAX_BACKLOG
-        )
+        return self._ended or self._fed - self.heard_seconds * SAMPLE_RATE <= MAX_BACKLOG
 
     def _add(self, samples: Samples | None) -> None:
         with self._lock:

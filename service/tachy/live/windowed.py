@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from tachy.audio.conform import repair
 from tachy.live.listener import Sink
 from tachy.pipeline import Pipeline, Sent
 from tachy.scheduler import Priority
@@ -45,15 +46,11 @@ class WindowedListener:
         self._hop = int(HOP_SECONDS * scale * SAMPLE_RATE)
         self._lookahead = LOOKAHEAD_SECONDS * scale
         self._filled = self._fresh = 0
-        self._fed = self._heard = offset
+        self._fed = offset
         self._windows: deque[_Window] = deque()
         self._released = False
         self._last_settled: Word | None = None
         self._settled_until = offset / SAMPLE_RATE
-
-    @property
-    def backlog_samples(self) -> int:
-        return self._fed - self._heard
 
     def feed(self, samples: Samples) -> None:
         while len(samples):
@@ -83,7 +80,7 @@ class WindowedListener:
                 window.sent.tokens.cancel()
 
     def _send(self, last: bool) -> None:
-        clip = Clip(self._audio[: self._filled].copy(), self._phrases, self._prompt)
+        clip = Clip(repair(self._audio[: self._filled]), self._phrases, self._prompt)
         sent = self._pipeline.send(clip, Priority.LIVE, self._fed - self._filled)
         self._newest = _Window(sent, self._fed, last)
         self._queue(self._newest)
@@ -119,7 +116,6 @@ class WindowedListener:
         # What earlier windows heard whole and found empty is not reopened at this one's ragged start.
         words = [word for word in words if word.end > self._settled_until - SAME_WORD_SECONDS]
         words = starting_from(self._sink._utterances.final_until, words)
-        self._heard = window.end
         if window.last:
             self._sink._flushed(words)
             return

@@ -25,17 +25,11 @@ class RemoteSlot:
         self.failure: BaseException | None = None
         self.open = True
         self._number, self._on_tokens, self._post, self._release = number, on_tokens, post, release
-        self._chunk_samples, self._frame_samples = layout.chunk_samples, layout.config.frame_samples
+        self._chunk_samples = layout.chunk_samples
         self._audio = bytearray()
         self._position = layout.lead_samples
         self._next_chunk_end = self._chunk_samples
-        self._frames_done = 0
         self._finished = False
-
-    @property
-    def backlog_samples(self) -> int:
-        """Fed, and not yet answered."""
-        return max(0, self._position - self._frames_done * self._frame_samples)
 
     def feed(self, samples: Samples) -> None:
         if self.open and not self._finished:
@@ -59,7 +53,6 @@ class RemoteSlot:
         self, tokens: wire.PackedTokens | None, frames_done: int, last: bool, error: wire.PackedError | None
     ) -> None:
         if self.open:
-            self._frames_done = frames_done
             if last:
                 self.open, self.failure = False, wire.unpack_error(error) if error else None
             guarded(self._on_tokens, wire.unpack_tokens(tokens) if tokens else None, frames_done, last)

@@ -1,12 +1,12 @@
 """A live stream's place on a replica, and the batching of ready chunks."""
 
 import threading
-from array import array
-from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from tachy.scheduler.waiting_audio import WaitingAudio
 from tachy_engines.backend import Chunks, Samples, Tokens
 from tachy_engines.errors import TachyError
 from tachy_engines.live_layout import LiveLayout
@@ -16,15 +16,13 @@ OnTokens = Callable[[Tokens | None, int, bool], None]
 """Called on the device's thread after each chunk with its tokens, the frames done, and whether that was
 the last. If the device fails or the scheduler closes, the last call comes early and `failure` is set."""
 
-_SAMPLE_BYTES = 4
-
 
 class SlotsFull(TachyError):
     """Every live slot is taken."""
 
 
 class LiveSlot:
-    """Audio waits as bytes: NumPy would let go of the GIL at every copy, thousands of times a second."""
+    __slots__ = ("_pool", "failure", "final_frames", "index", "on_tokens", "open", "phrases", "prompt")
 
     def __init__(
         self, pool: "SlotPool", index: int, phrases: PhraseGraph | None, prompt: int, on_tokens: OnTokens
@@ -35,57 +33,56 @@ class LiveSlot:
         self.on_tokens = on_tokens
         self.failure: BaseException | None = None
         self.open = True
-        self.queued = False
-        self.audio = bytearray(pool.layout.lead_samples * _SAMPLE_BYTES)
-        self.heard = 0
-        self.chunks_taken = 0
         self.final_frames: int | None = None
         self._pool = pool
 
-    @property
-    def backlog_samples(self) -> int:
-        """Fed, but not yet on its way to the device. Up to one chunk of it waits for more audio."""
-        return len(self.audio) // _SAMPLE_BYTES
-
     def feed(self, samples: Samples) -> None:
+        """The samples are copied. Those that are not numbers, or far past full scale, become silence."""
         pool = self._pool
         with pool.lock:
-            if self.open and self.final_frames is None:
-                self.audio += np.ascontiguousarray(samples, np.float32).data
-                self.heard += len(samples)
-                if len(self.audio) >= pool.chunk_bytes:
-                    pool.enqueue(self)
+            if self.open and self.final_frames is None and pool.audio.write(self.index, samples):
+                pool.enqueue(self)
 
     def finish(self) -> None:
         """No more audio will come: decode the rest."""
-        with self._pool.lock:
+        pool = self._pool
+        with pool.lock:
             if self.open and self.final_frames is None:
-                self.final_frames = self._pool.layout.config.frames(self.heard)
-                self._pool.enqueue(self)
+                self.final_frames = pool.layout.config.frames(pool.audio.heard(self.index))
+                pool.enqueue(self)
 
     def release(self) -> None:
         """Give the slot back. Audio that still waits is dropped."""
         self._pool.release(self)
 
 
-Delivery = tuple[LiveSlot, int, bool]
-"""Whom a row is for, the frames that will then be done, and whether it is the stream's last."""
+class LiveBatch(NamedTuple):
+    chunks: Chunks
+    slots: list[LiveSlot]
+    frames_done: list[int]
+    last: list[bool]
+    """Whether each row is its stream's last."""
 
 
 class SlotPool:
     """One replica's slots. All but `release` is called with `lock` held."""
 
-    def __init__(self, layout: LiveLayout, lock: threading.Lock, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, layout: LiveLayout, most_rows: int, lock: threading.Lock, wake: Callable[[], None]
+    ) -> None:
         self.layout = layout
         self.lock = lock
-        self.chunk_bytes = layout.chunk_samples * _SAMPLE_BYTES
-        self.ready: deque[LiveSlot] = deque()
+        self.audio = WaitingAudio(layout, most_rows)
+        self.ready: dict[LiveSlot, None] = {}
+        """An ordered set: those that have waited longest come first."""
         self.taken: set[LiveSlot] = set()
         self.free = list(reversed(range(layout.slots)))
+        self._most_rows = most_rows
         self._wake = wake
 
     def open(self, phrases: PhraseGraph | None, prompt: int, on_tokens: OnTokens) -> LiveSlot:
         slot = LiveSlot(self, self.free.pop(), phrases, prompt, on_tokens)
+        self.audio.start(slot.index)
         self.taken.add(slot)
         return slot
 
@@ -93,49 +90,39 @@ class SlotPool:
         with self.lock:
             if slot in self.taken:
                 self.taken.remove(slot)
+                self.ready.pop(slot, None)
+                self.audio.drop(slot.index)
                 self.free.append(slot.index)
                 slot.open = False
-                slot.audio.clear()
 
     def enqueue(self, slot: LiveSlot) -> None:
-        if not slot.queued:
-            slot.queued = True
-            self.ready.append(slot)
-            if len(self.ready) == 1:
-                self._wake()
+        if not self.ready:
+            self._wake()
+        self.ready[slot] = None
 
-    def take(self, most_rows: int) -> tuple[Chunks, list[Delivery]] | None:
+    def take(self) -> LiveBatch | None:
         """One chunk from each of the slots that have waited longest."""
-        size, chunk_frames, ready = self.chunk_bytes, self.layout.chunk_frames, self.ready
-        audio = bytearray()
-        deliveries: list[Delivery] = []
-        positions = array("q")
-        room = GraphRoom()
-        for _ in range(min(most_rows, len(ready))):
-            slot = ready[0]
-            if slot.phrases is not None and not room.admit(slot.phrases):
-                break
-            ready.popleft()
-            if not slot.open:
-                continue
-            waiting = slot.audio
-            audio += memoryview(waiting)[:size] if len(waiting) >= size else waiting.ljust(size, b"\0")
-            del waiting[:size]
-            positions.extend((slot.index, slot.chunks_taken, slot.heard))
-            slot.chunks_taken += 1
-            frames, final = slot.chunks_taken * chunk_frames, slot.final_frames
-            if final is not None and frames >= final:
-                deliveries.append((slot, final, True))
-                continue
-            deliveries.append((slot, frames, False))
-            if final is not None or len(waiting) >= size:
-                ready.append(slot)
-            else:
-                slot.queued = False
-        if not deliveries:
+        if not (slots := self._next_slots()):
             return None
-        samples = np.frombuffer(audio, np.float32).reshape(len(deliveries), -1)
-        slots, numbers, heard = np.frombuffer(positions, np.int64).reshape(-1, 3).T
-        phrases = [slot.phrases for slot, _, _ in deliveries]
-        prompts = [slot.prompt for slot, _, _ in deliveries]
-        return Chunks(samples, slots, numbers, heard, phrases, prompts), deliveries
+        indices = np.array([slot.index for slot in slots], np.int64)
+        samples, numbers, heard, more = self.audio.take(indices)
+        frames_done = ((numbers + 1) * self.layout.chunk_frames).tolist()
+        last = [False] * len(slots)
+        for row, (slot, again) in enumerate(zip(slots, more.tolist(), strict=True)):
+            final = slot.final_frames
+            if final is not None and frames_done[row] >= final:
+                frames_done[row], last[row] = final, True
+            elif again or final is not None:
+                self.ready[slot] = None
+        phrases, prompts = [slot.phrases for slot in slots], [slot.prompt for slot in slots]
+        return LiveBatch(Chunks(samples, indices, numbers, heard, phrases, prompts), slots, frames_done, last)
+
+    def _next_slots(self) -> list[LiveSlot]:
+        waiting, room = list(self.ready), GraphRoom()
+        count = min(len(waiting), self._most_rows)
+        for row, slot in enumerate(waiting[:count]):
+            if slot.phrases is not None and not room.admit(slot.phrases):
+                count = row
+                break
+        self.ready = dict.fromkeys(waiting[count:])
+        return [slot for slot in waiting[:count] if slot.open]

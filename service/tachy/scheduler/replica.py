@@ -10,8 +10,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 from tachy.scheduler.clip_queue import Batch, ClipQueue, Priority
-from tachy.scheduler.live_slot import Delivery, SlotPool
-from tachy_engines.backend import Backend, Chunks, Step
+from tachy.scheduler.live_slot import LiveBatch, SlotPool
+from tachy_engines.backend import Backend, Step
+from tachy_engines.errors import OptionError
 
 log = logging.getLogger("tachy")
 
@@ -46,9 +47,6 @@ class Shared:
         self.batch_listeners: list[Callable[[BatchReport], None]] = []
 
 
-LiveBatch = tuple[Chunks, list[Delivery]]
-
-
 class Replica:
     def __init__(
         self, opener: Callable[[], Backend], shared: Shared, fail: Callable[[BaseException], BaseException]
@@ -66,12 +64,10 @@ class Replica:
 
     def _run(self, opener: Callable[[], Backend]) -> None:
         try:
-            backend = opener()
+            backend = self._open(opener)
         except BaseException as error:
             self.opened.set_exception(error)
             return
-        if backend.live:
-            self.slots = SlotPool(backend.live, self._shared.lock, self._shared.changed.notify_all)
         self.opened.set_result(backend)
         try:
             with closing(backend):
@@ -85,6 +81,17 @@ class Replica:
                             request.future.set_exception(failure)
         except Exception:
             log.debug("The back end did not close cleanly", exc_info=True)
+
+    def _open(self, opener: Callable[[], Backend]) -> Backend:
+        backend, shared = opener(), self._shared
+        if backend.live:
+            try:
+                self.slots = SlotPool(backend.live, backend.live_rows, shared.lock, shared.changed.notify_all)
+            except MemoryError:
+                slots = backend.live.slots
+                backend.close()
+                raise OptionError(f"There is no memory for {slots:,} streams. Lower max_streams.") from None
+        return backend
 
     def _turn(self, backend: Backend) -> bool:
         """Start a batch, or else finish one, or else wait. False once there is nothing left to do."""
@@ -119,7 +126,7 @@ class Replica:
                     q.count for q in shared.queues.values()
                 ):
                     break
-            if chunks := slots.take(backend.live_rows):
+            if chunks := slots.take():
                 self._live_in_a_row += 1
                 return chunks
         live = (
@@ -150,7 +157,7 @@ class Replica:
             self._report(BatchReport(len(waits), samples, batch.capacity_samples, waits))
 
     def _start_chunks(self, backend: Backend, batch: LiveBatch) -> None:
-        chunks = batch[0]
+        chunks = batch.chunks
         self._running.append((backend.step_live(chunks), batch))
         self._poll_seconds = POLL_SECONDS + POLL_SECONDS_A_ROW * len(chunks.slots)
         self._report(
@@ -174,7 +181,8 @@ class Replica:
                 else:
                     request.future.set_result(tokens)
             return
-        for (slot, frames_done, last), tokens in zip(work[1], results, strict=True):
+        rows = zip(work.slots, work.frames_done, work.last, results, strict=True)
+        for slot, frames_done, last, tokens in rows:
             if not slot.open:
                 continue
             if isinstance(tokens, Exception):
