@@ -84,17 +84,15 @@ def test_tokens_frames_and_text(name, target, shared):
 
 
 @pytest.mark.parametrize(
-    ("name", "chunk_ms", "target"),
-    [(name, int(ms), "cpu") for name in STREAMING for ms in Oracle(name).expected["streams"]]
-    + [pytest.param("nemo/nemotron-speech-streaming-en-0.6b", 160, "cuda", marks=pytest.mark.gpu)],
+    ("name", "chunk_ms"), [(name, int(ms)) for name in STREAMING for ms in Oracle(name).expected["streams"]]
 )
-def test_a_stream_gives_the_tokens_of_nemos_streaming_loop(name, chunk_ms, target, shared):
+def test_a_stream_gives_the_tokens_of_nemos_streaming_loop(name, chunk_ms, device, shared):
     oracle = Oracle(name)
     expected = oracle.expected["streams"][str(chunk_ms)]
     checkpoint = with_chunk_size(load_checkpoint(oracle.path), chunk_ms)
     clip = oracle.clips(checkpoint, shared)[expected["clip"]]
     samples = clip.samples[: expected["samples"]]
-    with opened(checkpoint, target) as backend:
+    with opened(checkpoint, device) as backend:
         size, lead = backend.live.chunk_samples, backend.live.lead_samples
         count = -(-checkpoint.config.encoder.frames(len(samples)) // backend.live.chunk_frames)
         padded = np.pad(samples, (lead, size))
