@@ -73,6 +73,11 @@ class Server(uvicorn.Server):
         while not (draining.done() or self.force_exit):
             await asyncio.wait([draining], timeout=0.1)
         draining.cancel()
+        if self.force_exit:
+            # As if the clients had left. uvicorn would answer 500, and log a traceback for each task.
+            logging.getLogger("uvicorn.error").disabled = True
+            for connection in list(self.server_state.connections):
+                connection.transport.abort()
         await super().shutdown(sockets)
 
     async def drain(self) -> None:
