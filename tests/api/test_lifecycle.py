@@ -86,7 +86,7 @@ def test_sigterm_finishes_accepted_work_and_exits_with_0(tmp_path, wav):
     assert "Traceback" not in (tmp_path / "log").read_text()
 
 
-def test_a_second_ctrl_c_stops_at_once_and_without_a_traceback(tmp_path, wav):
+def test_a_second_ctrl_c_drops_open_requests_without_a_traceback(tmp_path, wav):
     with (
         serve_beeps(tmp_path) as server,
         server.begin_post("/v1/listen", len(wav)) as waiting,
@@ -99,10 +99,10 @@ def test_a_second_ctrl_c_stops_at_once_and_without_a_traceback(tmp_path, wav):
         server.process.send_signal(signal.SIGINT)
         wait_until(lambda: server.http.get("/health").json() == {"status": "draining"})
         server.process.send_signal(signal.SIGINT)
+        wait_until(lambda: (tmp_path / "log").read_text().count("status=499") == 2)
+        (tmp_path / "order").write_text("run")
         assert server.process.wait(20) == 0
-    log = (tmp_path / "log").read_text()
-    assert "Traceback" not in log
-    assert log.count("status=499") == 2
+    assert "Traceback" not in (tmp_path / "log").read_text()
 
 
 def test_after_a_device_failure_everyone_is_answered_and_the_exit_is_not_0(tmp_path, wav):
