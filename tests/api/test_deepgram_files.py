@@ -8,7 +8,7 @@ from deepgram.core.api_error import ApiError
 from deepgram.types import ListenV1Response
 
 from support.beeps import PLAIN_SENTENCE, SENTENCE, beeps
-from support.recordings import plain
+from support.recordings import compressed, plain
 from support.servers import running
 
 
@@ -92,9 +92,16 @@ def test_raw_samples(server, encoding, subtype):
     assert "warnings" not in reply.metadata.model_extra
 
 
-def test_a_files_own_header_wins_over_the_query(server, wav):
-    assert best(listen(server, wav, encoding="linear16", sample_rate=8000)).transcript == PLAIN_SENTENCE
-    assert best(listen(server, wav, encoding="linear16")).transcript == PLAIN_SENTENCE
+@pytest.mark.parametrize("container", ["WAV", "RF64", "W64", "AIFF", "AU", "CAF", "NIST", "FLAC", "asf"])
+def test_a_files_own_header_wins_over_the_query(server, container):
+    samples = beeps(SENTENCE)
+    audio = (
+        compressed(samples, 16_000, "asf", "pcm_s16le")
+        if container == "asf"
+        else plain(samples, container=container)
+    )
+    assert best(listen(server, audio, encoding="linear16", sample_rate=8000)).transcript == PLAIN_SENTENCE
+    assert best(listen(server, audio, encoding="linear16")).transcript == PLAIN_SENTENCE
 
 
 def test_silence_has_every_field(server):

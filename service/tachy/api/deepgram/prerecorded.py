@@ -20,7 +20,12 @@ from tachy.transcript import Transcript
 
 DEFAULT_UTTERANCE_PAUSE = 0.8
 _HEAD_BYTES = 64
-_CONTAINER = re.compile(rb"RIFF....WAVE|fLaC|OggS|\x1a\x45\xdf\xa3|ID3[\2-\4]\0|....ftyp", re.DOTALL)
+_CONTAINER = re.compile(
+    rb"(RIFF|RIFX|RF64)....(WAVE|AVI )|riff\x2e\x91|FORM....AIF[FC]|\.snd|caff|NIST_1A|fLaC|OggS|#!AMR"
+    rb"|\x1a\x45\xdf\xa3|\x30\x26\xb2\x75|ID3[\2-\4]\0|....ftyp",
+    re.DOTALL,
+)
+"""Bare MP3 and AAC frames are left out: raw samples often start as they do."""
 _URL_REQUEST = re.compile(rb'\s*\{\s*"url"\s*:')
 _WAV_TAGS = {"s16": 1, "f32": 3, "alaw": 6, "mulaw": 7}
 
