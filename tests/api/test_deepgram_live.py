@@ -10,6 +10,7 @@ from websockets.exceptions import InvalidStatus
 
 from support.beeps import PLAIN_SENTENCE, SENTENCE, beeps, pcm16
 from support.recordings import compressed, plain
+from support.servers import running
 from support.sockets import (
     LISTEN,
     command,
@@ -21,6 +22,7 @@ from support.sockets import (
     read_until,
     said,
 )
+from tachy.api.deepgram.query import NO_DETECTION
 
 RAW = {"encoding": "linear16", "sample_rate": 16_000}
 TWO_UTTERANCES = pcm16(beeps(0.48, SENTENCE, 3.2, "Echo golf"))
@@ -209,3 +211,15 @@ def test_options_without_effect_are_named_at_the_handshake_and_at_the_end(server
         assert "diarize" in socket.response.headers["x-tachy-warning"]
         command(socket, "CloseStream")
         assert [one["parameter"] for one in read_to_close(socket)[0][-1].warnings] == ["diarize"]
+
+
+def test_detect_language_is_warned_if_the_model_cannot_or_if_it_gives_a_list(server):
+    def warnings(server, query):
+        with server.socket(f"{LISTEN}&{query}") as socket:
+            return socket.response.headers.get_all("x-tachy-warning")
+
+    assert warnings(server, "detect_language=true&language=de") == [NO_DETECTION]
+    with running(prompts={"de-DE": 0, "fr-FR": 7, "auto": 9}) as multilingual:
+        assert warnings(multilingual, "detect_language=true") == []
+        (warning,) = warnings(multilingual, "detect_language=de&detect_language=fr")
+    assert warning.startswith("The list in `detect_language`")

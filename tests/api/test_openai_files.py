@@ -161,6 +161,10 @@ def test_what_cannot_be_honoured_is_refused(create, options, param):
         ({"languages": ["en", "fr"]}, "languages"),
         ({"timestamp_granularities": ["word"]}, "timestamp_granularities"),
         ({"chunking_strategy": {"type": "server_vad", "threshold": 0.9}}, "chunking_strategy"),
+        (
+            {"extra_body": {"chunking_strategy": '{"type": "server_vad", "threshold": 0.9}'}},
+            "chunking_strategy",
+        ),
         ({"keywords": ["\u6771\u4eac\r\nx-forged: 1"]}, "cannot spell"),
     ],
 )
@@ -188,6 +192,13 @@ def test_keywords_and_a_list_in_the_prompt_are_boosted(server, create):
     assert server.backend.rows[-1].phrases is boosted
     create()
     assert server.backend.rows[-1].phrases is None
+    create(extra_body={"keywords[0]": "kilo lima", "keywords[1]": "mike"})
+    assert server.backend.rows[-1].phrases is boosted
+
+
+@pytest.mark.parametrize(("asked", "given"), [("en", "en"), ("auto", "unknown"), ("", "unknown")])
+def test_verbose_json_names_a_language_only_if_the_request_did(create, asked, given):
+    assert create(response_format="verbose_json", language=asked).language == given
 
 
 def test_the_language_reaches_a_model_that_takes_one(wav):

@@ -167,6 +167,22 @@ def test_an_update_in_mid_turn_boosts_and_loses_no_word(live_server):
     assert live_server.backend.rows[-1].phrases is not None
 
 
+def test_an_update_replaces_the_language_in_either_spelling_and_null_clears_the_hints():
+    def heard_with(transcription):
+        assert "warnings" not in update(connection, transcription=transcription)[-1].model_extra
+        speak(connection, "golf")
+        commit(connection)
+        row = server.backend.rows[-1]
+        return row.prompt, row.phrases is not None
+
+    prompts = {"de-DE": 3, "fr-FR": 7, "auto": 9}
+    with running(prompts=prompts) as server, session(server, turn_detection=None) as connection:
+        assert heard_with({"language": "de", "keywords": ["kilo"]}) == (3, True)
+        assert heard_with({"languages": ["fr"]}) == (7, True)
+        assert heard_with({"language": "de"}) == (3, True)
+        assert heard_with(None) == (9, False)
+
+
 def test_settings_without_effect_are_named_and_not_echoed(server):
     settings = {"noise_reduction": {"type": "near_field"}, "turn_detection": {"type": "semantic_vad"}}
     with session(server, **settings) as connection:

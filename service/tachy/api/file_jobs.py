@@ -10,6 +10,7 @@ from starlette.requests import Request
 from tachy.api.gate import exchange_of
 from tachy.api.refusals import ClientLeft, let_go_of_audio
 from tachy.api.service import Service
+from tachy.languages import DETECT
 from tachy.transcript import Transcript, Word
 
 MANY_WORDS = 500
@@ -53,9 +54,8 @@ class FileJob:
     def __exit__(self, *exception: object) -> None:
         self._departure.cancel()
         self._future.cancel()
-        del (
-            self._future
-        )  # Its callbacks point back here, and a cycle would keep the audio until a collection.
+        # Its callbacks point back here, and a cycle would keep the audio until a collection.
+        del self._future
 
     async def next_words(self) -> list[Word]:
         """Those that have become certain since the last call. Empty at the end."""
@@ -90,7 +90,7 @@ class FileJob:
 
 def unheeded_language(language: str | None) -> list[str]:
     """The warning for a model that takes no language. Clients send English unasked, so it draws none."""
-    if (language or "en").lower().replace("_", "-").partition("-")[0] in ("en", "english", "auto", "multi"):
+    if (language or "en").lower().replace("_", "-").partition("-")[0] in ("en", "english", *DETECT):
         return []
     return ["`language` had no effect: this model cannot be told the language."]
 

@@ -19,6 +19,7 @@ MEMORY_BYTES = 2 * 2**20
 MAX_FIELD_BYTES = 256 * 2**10
 MAX_PARTS = 2048
 _MAX_NAME_BYTES = 1024
+_LIST_MARK = re.compile(r"\[[0-9]*\]$")
 _FILE_NAME = re.compile(rb"[^\x00-\x1f]+\.[A-Za-z0-9]{2,4}")
 
 
@@ -107,7 +108,7 @@ async def body_chunks(request: Request, service: Service, overhead: int = 0) -> 
 
 
 async def read_form(request: Request, service: Service, upload: Upload) -> dict[str, list[str]]:
-    """Put the part named `file` in `upload`, and return the others by name, less any `[]`."""
+    """Put the part named `file` in `upload`, and return the others by name, less any `[]` or `[0]`."""
     kind, options = parse_options_header(request.headers.get("content-type"))
     if kind.lower() != b"multipart/form-data" or not options.get(b"boundary"):
         raise _bad_form("The body is not a multipart form")
@@ -194,7 +195,7 @@ class _Form:
         if self._name == b"file":
             self.has_file = True
         elif self._value:
-            name = self._name.decode(errors="replace").removesuffix("[]")
+            name = _LIST_MARK.sub("", self._name.decode(errors="replace"))
             self.fields.setdefault(name, []).append(self._value.decode(errors="replace"))
         self._name = b""
         self._value.clear()

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.types import Send
 
 from tachy.api.deepgram import bodies
-from tachy.api.deepgram.query import SAMPLE_BYTES, Query, RawFormat, read_query, require_rate
+from tachy.api.deepgram.query import NO_DETECTION, SAMPLE_BYTES, Query, RawFormat, read_query, require_rate
 from tachy.api.file_jobs import FileJob, rendered
 from tachy.api.gate import exchange_of
 from tachy.api.refusals import Json, Refusal
@@ -48,9 +48,7 @@ async def transcribe(service: Service, request: Request, send: Send) -> None:
         ) as job:
             transcript = await job.transcript()
         if extras.detect_language and transcript.language is None:
-            exchange.warnings.append(
-                "`detect_language` had no effect: this model does not name the language."
-            )
+            exchange.warnings.append(NO_DETECTION)
         model, info = bodies.model_identity(service.recognizer.checkpoint)
         metadata: dict[str, Any] = {
             "transaction_key": "deprecated",

@@ -34,6 +34,7 @@ WITHOUT_EFFECT = {
         "words are given as the model writes them",
     ),
 }
+NO_DETECTION = "`detect_language` had no effect: this model does not name the language."
 _WEIGHTED = re.compile(r"(.*):\s*([-+]?[0-9.]+)", re.DOTALL)
 
 
@@ -67,11 +68,14 @@ def read_query(connection: HTTPConnection, warnings: list[str]) -> Query:
         warnings.append(
             "`language_hint` had no effect: give one `language`, or none to leave it to the model."
         )
+    detecting = fields.is_on("detect_language")
+    if detecting and {value.lower() for value in fields.all("detect_language")} - {"true", "1"}:
+        warnings.append("The list in `detect_language` had no effect: the model's choice cannot be narrowed.")
     return Query(
         fields,
         _raw_format(fields),
         phrases=fields.all("keyterm") + _keywords(fields, warnings),
-        language=None if fields.is_on("detect_language") else fields.text("language"),
+        language=None if detecting else fields.text("language"),
         punctuate=fields.flag("punctuate") | fields.flag("smart_format"),
         multichannel=fields.flag("multichannel"),
         echo=_echo(fields),

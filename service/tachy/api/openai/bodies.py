@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from tachy.languages import DETECT
 from tachy.transcript import Segment, Transcript, Word, join_words
 
 _LEAST_CONFIDENCE = 1e-9
@@ -37,9 +38,10 @@ def usage(seconds: float) -> dict[str, Any]:
 
 
 def verbose(transcript: Transcript, granularities: Collection[str], language: str | None) -> dict[str, Any]:
+    asked = None if (language or "").lower() in DETECT else language
     body = {
         "task": "transcribe",
-        "language": transcript.language or language or "unknown",
+        "language": transcript.language or asked or "unknown",
         "duration": transcript.duration,
         "text": transcript.text,
         "segments": [_segment(index, segment) for index, segment in enumerate(transcript.segments)],

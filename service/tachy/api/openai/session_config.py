@@ -113,11 +113,16 @@ class SessionConfig:
             rate = form.rate or (PCM_RATE if form.type == "audio/pcm" else G711_RATE)
             config = replace(config, format=form.type, rate=rate)
         if hints := given.transcription:
-            merged = self.transcription | hints.model_dump(exclude_unset=True, exclude={"delay"})
+            changes = hints.model_dump(exclude_unset=True, exclude={"delay"})
+            if hints.language or hints.languages:  # Two spellings of one setting.
+                changes = {"language": None, "languages": None} | changes
+            merged = self.transcription | changes
             kept = {name: value for name, value in merged.items() if value is not None}
             config = replace(config, transcription=kept).for_model(hints.model)
             if hints.delay:
                 warnings.append("`delay` had no effect: the server's --chunk-ms sets it.")
+        elif "transcription" in given.model_fields_set:
+            config = replace(config, transcription={})
         if "turn_detection" in given.model_fields_set:
             config = config._with_turns(given.turn_detection, warnings)
         if given.noise_reduction:

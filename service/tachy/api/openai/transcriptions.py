@@ -22,6 +22,7 @@ from tachy.transcript import Transcript
 
 FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
 NO_SPEAKERS = "the model does not tell speakers apart"
+_CHUNKING_SETTINGS = ("threshold", "prefix_padding_ms", "silence_duration_ms")
 _EVENT_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
@@ -89,9 +90,11 @@ def _options(form: Fields, warnings: list[str]) -> Options:
         warnings.append("`timestamp_granularities` had no effect: it needs `response_format` verbose_json.")
     if form.number("temperature", 0, 1):
         warnings.append("`temperature` had no effect: the likeliest token is always taken.")
-    if any(
-        name.startswith("chunking_strategy[") and name != "chunking_strategy[type]" for name in form.names()
-    ):
+    # Its settings come as bracketed names, or as one JSON value.
+    chunking = [name for name in form.names() if name.startswith("chunking_strategy")] + form.all(
+        "chunking_strategy"
+    )
+    if any(setting in text for text in chunking for setting in _CHUNKING_SETTINGS):
         warnings.append("The settings of `chunking_strategy` had no effect: long audio is cut at its pauses.")
     return options
 
