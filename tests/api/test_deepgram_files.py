@@ -10,6 +10,8 @@ from deepgram.types import ListenV1Response
 from support.beeps import PLAIN_SENTENCE, SENTENCE, beeps
 from support.recordings import compressed, plain
 from support.servers import running
+from tachy.api.deepgram import bodies
+from tachy.transcript import Word
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +61,19 @@ def test_punctuation_is_kept_on_request(server, wav, option):
     alternative = best(listen(server, wav, **{option: True}))
     assert alternative.transcript == SENTENCE
     assert (alternative.words[1].word, alternative.words[1].punctuated_word) == ("bravo", "bravo,")
+
+
+@pytest.mark.parametrize(
+    ("written", "bare"),
+    [
+        ('"Don\'t," \u2014 U.S. \u00bfQu\u00e9?', "don't u.s qu\u00e9"),
+        ("$100, 20\u20ac. (-5\u00b0) .5 50%! & C#", "$100 20\u20ac -5\u00b0 .5 50% & c#"),
+        ("\u09ad\u09be\u09b2\u09cb\u0964 \u0939\u0948\u0964", "\u09ad\u09be\u09b2\u09cb \u0939\u0948"),
+    ],
+)
+def test_without_punctuation_what_is_spoken_stays(written, bare):
+    words = [Word(word, 0, 0, 1) for word in written.split()]
+    assert bodies.alternative(words, punctuate=False)["transcript"] == bare
 
 
 def test_utterances_and_paragraphs_follow_pauses(server):

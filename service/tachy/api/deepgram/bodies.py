@@ -1,6 +1,7 @@
 """Words as Deepgram's answers."""
 
 import re
+import unicodedata
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -11,7 +12,8 @@ from tachy_engines.checkpoints.checkpoint import Checkpoint
 
 PARAGRAPH_PAUSE_SECONDS = 1.5
 PARAGRAPH_SENTENCES = 5
-_OUTER_MARKS = re.compile(r"^[\W_]+|[^\w%#+\u0300-\u036f\u0900-\u0963\u0e31-\u0e4e]+$")
+_SPOKEN_MARKS = "%\u2030#&@"
+_NUMBER = re.compile(r"[-.]\d")
 
 
 def model_identity(checkpoint: Checkpoint) -> tuple[str, dict[str, str]]:
@@ -43,7 +45,7 @@ def alternative(words: Sequence[Word], punctuate: bool) -> dict[str, Any]:
     entries: list[dict[str, Any]] = []
     total = 0.0
     for written, start, end, confidence, _ in words:
-        plain = written.lower() if written.isalnum() else _OUTER_MARKS.sub("", written).lower()
+        plain = written.lower() if written.isalnum() else _without_outer_marks(written).lower()
         entry = {"word": plain, "start": start, "end": end, "confidence": confidence}
         if punctuate:
             entry["punctuated_word"] = written
@@ -56,6 +58,20 @@ def alternative(words: Sequence[Word], punctuate: bool) -> dict[str, Any]:
     elif not (text := " ".join([entry["word"] for entry in entries])).isascii():
         text = join_words([Word(entry["word"], 0, 0, 0) for entry in entries])
     return {"transcript": text, "confidence": round(total / (len(entries) or 1), 4), "words": entries}
+
+
+def _without_outer_marks(word: str) -> str:
+    """What is spoken stays: a currency, a number's sign, the vowel signs of Indic scripts."""
+    first, end = 0, len(word)
+    while end and _is_silent(word[end - 1]):
+        end -= 1
+    while first < end and _is_silent(word[first]) and not _NUMBER.match(word, first):
+        first += 1
+    return word[first:end]
+
+
+def _is_silent(character: str) -> bool:
+    return unicodedata.category(character)[0] == "P" and character not in _SPOKEN_MARKS
 
 
 def utterances(words: Sequence[Word], pause: float, punctuate: bool) -> Iterator[dict[str, Any]]:
