@@ -89,11 +89,13 @@ def test_the_microphone_gives_words_while_it_runs_on_a_server_with_a_key(browser
         page.get_by_role("button", name="Speak").click()
         expect(page.get_by_role("alert")).to_contain_text("API key")
         page.get_by_label("API key").fill(KEY)
+        page.get_by_label("Phrases to listen for").fill("\u6771\u4eac")
         page.get_by_role("button", name="Speak").click()
         expect(page.locator("#words")).to_contain_text("delta.", timeout=20_000)
         page.get_by_role("button", name="Stop").click()
         expect(page.get_by_role("status")).to_contain_text("Click one to hear it")
         expect(page.locator("#transcript")).to_have_text(SENTENCE)
+        expect(page.get_by_role("alert")).to_contain_text("cannot spell")
         assert 0.5 < seconds_played_from(page, "delta") < 2.5
         assert SENTENCE in downloaded(page, "SRT")[1]
 

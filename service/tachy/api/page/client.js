@@ -43,7 +43,7 @@ export async function transcribeFile(file, { key, phrases, signal, onWords }) {
   throw new Error("The connection ended before the transcript did.");
 }
 
-// Resolves once `stopped` has resolved and the last words have come.
+// Resolves to the server's warnings, once `stopped` has resolved and the last words have come.
 export function transcribeLive(microphone, { key, phrases, stopped, onWords, onInterim }) {
   const url = new URL("v1/listen", location.href);
   url.protocol = url.protocol.replace("http", "ws");
@@ -55,7 +55,8 @@ export function transcribeLive(microphone, { key, phrases, stopped, onWords, onI
   const escaped = key.replace(/[^\w.-]/g, (char) => `%${char.charCodeAt(0).toString(16).padStart(2, "0")}`);
   const socket = new WebSocket(url, key ? ["token", escaped] : []);
   const send = (data) => socket.readyState === WebSocket.OPEN && socket.send(data);
-  let failure = "The server refused the stream. It may be full, or unable to spell one of the phrases.";
+  let failure = "The server refused the stream. It may be full, or the phrases may be too long.";
+  let warnings = [];
   socket.onopen = () => {
     failure = "The connection to the server was lost.";
     microphone.listen(send);
@@ -64,12 +65,13 @@ export function transcribeLive(microphone, { key, phrases, stopped, onWords, onI
   socket.onmessage = ({ data }) => {
     const message = JSON.parse(data);
     if (message.type === "Error") failure = message.description;
+    if (message.type === "Metadata") warnings = (message.warnings ?? []).map((warning) => warning.message);
     if (message.type !== "Results") return;
     const [{ transcript, words }] = message.channel.alternatives;
     onInterim(message.is_final ? "" : transcript);
     if (message.is_final) onWords(words.map(({ punctuated_word, start, end }) => ({ word: punctuated_word, start, end })));
   };
   return new Promise((resolve, reject) => {
-    socket.onclose = ({ code }) => (code === 1000 ? resolve() : reject(new Error(failure)));
+    socket.onclose = ({ code }) => (code === 1000 ? resolve(warnings) : reject(new Error(failure)));
   });
 }

@@ -107,7 +107,8 @@ async function record() {
     showRecording(true);
     $("record").disabled = false;
     const onInterim = (text) => ($("interim").textContent = text);
-    await transcribeLive(microphone, { key: key(), phrases: phrases(), stopped, onWords: addWords, onInterim });
+    const options = { key: key(), phrases: phrases(), stopped, onWords: addWords, onInterim };
+    showProblem((await transcribeLive(microphone, options)).join("\n"));
     complete = true;
   } catch (error) {
     fail(error);
