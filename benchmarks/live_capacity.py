@@ -106,10 +106,10 @@ def main() -> None:
         }
         print(json.dumps(setup), flush=True)
         # As the server does: a full collection would stall every stream for longer than a chunk.
-        gc.collect()
-        gc.freeze()
         gc.set_threshold(20_000, 10, 10)
         for streams, seconds in loads:
+            gc.collect()
+            gc.freeze()
             print(json.dumps(run_load(recognizer, messages, streams, seconds)), flush=True)
 
 

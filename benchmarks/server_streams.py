@@ -26,7 +26,7 @@ import server_rig as rig
 from tachy.audio import SAMPLE_RATE
 
 QUERY = "/v1/listen?encoding=linear16&sample_rate=16000&interim_results=true&punctuate=true"
-AUDIO_SECONDS = 120
+AUDIO_SECONDS = 1800
 CONNECTIONS_A_SECOND = 1000
 SETTLE_SECONDS = 1.0
 CLOSE_PATIENCE = 5.0

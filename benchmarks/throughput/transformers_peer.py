@@ -7,6 +7,7 @@ Its clips are sorted by length outside the timer, and it is not asked for word t
 import statistics
 import sys
 import time
+from functools import cache
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from end_to_end import seven_second_clips
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
 
-BATCH_SIZES = (128, 256, 512)
+FIRST_BATCH_SIZE = 256
 
 
 class CappedTdt(transformers.ParakeetForTDT):
@@ -81,28 +82,33 @@ def measure(model: str, checkpoint: Checkpoint, arrays: list) -> dict:
             peer.transcribe(clips[first : first + size])
         return round(sum(map(len, clips)) / SAMPLE_RATE / (time.perf_counter() - started))
 
-    peer.transcribe(clips[-8:])
-    speeds = {}
-    for size in BATCH_SIZES:
+    @cache
+    def best_speed(size: int) -> int:
+        """Of two passes, as the first also tunes kernels for each new shape. 0 if the size is too large."""
         try:
-            speeds[size] = speed(size)
-            print(f"transformers at batch size {size}: {speeds[size]}", file=sys.stderr, flush=True)
-        except (torch.OutOfMemoryError, RuntimeError) as error:
-            print(f"transformers failed at batch size {size}: {str(error)[:100]}")
-            break
-    best = max(speeds, key=speeds.get)
-    again = speed(best)  # The first pass also tunes kernels for each new shape.
+            speeds[size] = [speed(size), speed(size)]
+        except RuntimeError as error:
+            print(f"transformers failed at batch size {size}: {str(error)[:100]}", file=sys.stderr)
+            return 0
+        print(f"transformers at batch size {size}: {speeds[size]}", file=sys.stderr, flush=True)
+        return max(speeds[size])
 
     times = []
     for clip in seven_second_clips(arrays)[:12]:
         started = time.perf_counter()
         peer.transcribe([clip])
         times.append(1000 * (time.perf_counter() - started))
+
+    speeds, best = {}, FIRST_BATCH_SIZE
+    while best_speed(best) < best_speed(2 * best) and best < len(clips):
+        best *= 2
+    while best > 1 and not 0 < best_speed(best // 2) <= best_speed(best):
+        best //= 2
     return {
         "version": transformers.__version__,
-        "times_real_time": max(again, speeds[best]),
+        "times_real_time": best_speed(best),
         "best_batch_size": best,
-        "first_passes": speeds,
+        "passes_by_batch_size": speeds,
         "one_clip_median_ms": round(statistics.median(times[2:]), 1),
         "one_clip_fastest_ms": round(float(np.min(times)), 1),
     }
