@@ -5,6 +5,7 @@
 Each load is STREAMS:SECONDS. Streams come from `recognizer.stream()`, start staggered over one chunk's
 length, and get one chunk a message in real time. A chunk's latency runs from when it was due to be fed until
 its words are in the stream. A load is held if at most 0.1% of chunks took longer than one chunk's length.
+Where `host_cores` nears 1, the limit is Python's GIL and not the device.
 """
 
 import argparse
@@ -45,13 +46,14 @@ def run_load(recognizer: tachy.Recognizer, messages: list, streams: int, seconds
     rounds, gap = max(1, round(seconds / period + 0.49)), period / streams
     callers = [Caller(recognizer) for _ in range(streams)]
     stride = max(1, len(messages) // streams)
-    start, results = time.perf_counter() + 0.01, 0
+    start, results, cpu_at_start = time.perf_counter() + 0.01, 0, time.process_time()
     for turn in range(rounds):
         for index, caller in enumerate(callers):
             if (early := start + turn * period + index * gap - time.perf_counter()) > 0:
                 time.sleep(early if streams < 100 else max(early, 0.001))
             results += len(caller.stream.poll())
             caller.stream.feed(messages[(index * stride + turn) % len(messages)])
+    host_cores = (time.process_time() - cpu_at_start) / (time.perf_counter() - start)
     deadline = time.perf_counter() + 5
     while any(len(caller.answered) < rounds for caller in callers) and time.perf_counter() < deadline:
         time.sleep(0.01)
@@ -71,6 +73,7 @@ def run_load(recognizer: tachy.Recognizer, messages: list, streams: int, seconds
         **dict(zip(("median_ms", "p99_ms", "p999_ms"), percentiles, strict=True)),
         "tokens_per_audio_second": round(sum(c.tokens for c in callers) / (streams * rounds * period), 2),
         "results": results,
+        "host_cores": round(host_cores, 2),
     }
 
 

@@ -55,10 +55,10 @@ def _measure(backend: CudaBackend, checkpoint: Checkpoint, arrays: list) -> dict
     def run(clips: list[Clip]) -> None:
         step = backend.step(clips)
         step.result()
-        lane, loop = backend.encoder.lanes[step.index], backend.loop
+        lane, loop = step.index, backend.loop
         bucket = timed("pack", lambda: backend.encoder.stage(lane, clips, backend.upload_stream))
         timed("upload", lambda: None, backend.upload_stream)
-        timed("encode", lane.graphs[bucket].launch, backend.encode_stream)
+        timed("encode", lambda: backend.encoder.lanes.launch(lane, bucket), backend.encode_stream)
         timed("decode", lambda: loop.enqueue(step.decode, step.encoder_done, live=False), loop.stream)
         results = timed("unpack", step.decode.tokens)
 

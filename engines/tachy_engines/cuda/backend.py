@@ -1,13 +1,13 @@
 """The GPU behind the seam. Three streams work at once, ordered by events:
 
 upload:  pinned samples -htod-> device
-encode:                         encoder
-decode:                                 [decoder, dtod state, joint, advance]* -dtoh-> pinned tokens
+encode:                         -dtod-> encoder -dtod->
+decode:                                   [decoder, dtod state, joint, advance]* -dtoh-> pinned tokens
 """
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +18,11 @@ from tachy_engines.batch_shapes import round_up
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cuda.buckets import encoder_buckets, row_counts
 from tachy_engines.cuda.build_check import check_once
-from tachy_engines.cuda.capture import CapturedGraph
 from tachy_engines.cuda.clip_encoder import ClipEncoder
 from tachy_engines.cuda.decode_buffers import DecodeBuffers
 from tachy_engines.cuda.decode_loop import DecodeLoop
 from tachy_engines.cuda.gpu import Gpu
+from tachy_engines.cuda.lanes import Lanes
 from tachy_engines.cuda.live_encoder import LiveEncoder
 from tachy_engines.cuda.plans import Plans
 from tachy_engines.cuda.runtime import honouring
@@ -110,7 +110,7 @@ class CudaBackend:
         frames = round_up(max(frames, self.live_rows * (self.live.chunk_frames if self.live else 0)), 256)
         decode_counts = row_counts(max(self.live_rows, *(shape.rows for shape in self.shapes)))
 
-        # The encoders write straight into the tensor that the joint reads; each set has a part of it.
+        # The encoders' output goes to the tensor that the joint reads; each set has a part of it.
         self._frame_bytes = config.head.joint_width * plans.dtype.itemsize
         self._dtype = plans.dtype
         self._encoded = gpu.allocate(self.depth * frames * self._frame_bytes)
@@ -134,9 +134,8 @@ class CudaBackend:
 
     def step(self, clips: Sequence[Clip]) -> BufferSet:
         buffers, frames = self._idle[0], self._config.encoder.frames
-        lane = self.encoder.lanes[buffers.index]
-        bucket = self.encoder.stage(lane, clips, self.upload_stream)
-        self._encode(buffers, lane.graphs[bucket])
+        bucket = self.encoder.stage(buffers.index, clips, self.upload_stream)
+        self._encode(buffers, self.encoder.lanes, bucket)
         buffers.decode.describe(
             buffers.first_frame + np.arange(len(clips)) * frames(bucket.samples),
             np.array([frames(len(clip.samples)) for clip in clips]),
@@ -147,9 +146,8 @@ class CudaBackend:
     def step_live(self, chunks: Chunks) -> BufferSet:
         assert self._live_encoder
         buffers, chunk_frames = self._idle[0], self._live_encoder.layout.chunk_frames
-        lane = self._live_encoder.lanes[buffers.index]
-        rows, counts = self._live_encoder.stage(lane, chunks, self.upload_stream)
-        self._encode(buffers, lane.graphs[rows])
+        rows, counts = self._live_encoder.stage(buffers.index, chunks, self.upload_stream)
+        self._encode(buffers, self._live_encoder.lanes, rows)
         places = buffers.first_frame + np.arange(len(counts)) * chunk_frames
         buffers.decode.describe(places, counts, chunks.phrases, chunks.numbers * chunk_frames, chunks.slots)
         return self._decode(buffers, live=True)
@@ -174,10 +172,10 @@ class CudaBackend:
             self._memory_bytes = 0
             gpu.close()
 
-    def _encode(self, buffers: BufferSet, graph: CapturedGraph) -> None:
+    def _encode(self, buffers: BufferSet, lanes: Lanes, shape: Hashable) -> None:
         buffers.uploaded.record(self.upload_stream)
         self.encode_stream.wait_for_event(buffers.uploaded)
-        graph.launch()
+        lanes.launch(buffers.index, shape)
         buffers.encoder_done.record(self.encode_stream)
 
     def _decode(self, buffers: BufferSet, *, live: bool) -> BufferSet:

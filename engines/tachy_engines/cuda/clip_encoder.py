@@ -2,31 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tachy_engines.backend import BatchShape, Clip
 from tachy_engines.batch_shapes import MAX_ROWS
-from tachy_engines.cuda.capture import CapturedGraph, capture
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
+from tachy_engines.cuda.lanes import Lanes
 from tachy_engines.cuda.plans import Plans
 from tachy_engines.cuda.sizing import EncoderLimits
-from tachy_engines.cuda.staging import Fields, Staging
-
-
-class Lane(NamedTuple):
-    """One buffer set's way through the encoder."""
-
-    inputs: Staging
-    graphs: dict[Any, CapturedGraph]
+from tachy_engines.cuda.staging import Fields
+from tachy_engines.graphs.encoder import output_frames
 
 
 class ClipEncoder:
     def __init__(self, gpu: Gpu, plans: Plans, limits: EncoderLimits, *, frozen: bool = False) -> None:
         self._gpu = gpu
-        self._limits = limits
+        self._limits, self._frozen = limits, frozen
+        width = limits.config.encoder.width if frozen else limits.config.head.joint_width
+        self._frame_bytes = width * plans.dtype.itemsize
         self.engine = Engine(gpu, plans, plans.encoder(limits, frozen=frozen))
 
     def scratch_bytes(self, buckets: Sequence[BatchShape]) -> int:
@@ -40,39 +36,40 @@ class ClipEncoder:
         stream: Any,
         done: Callable[[], None],
     ) -> None:
-        """Make a lane that ends at each of `outputs`, and capture every bucket on it."""
+        """Make a lane that ends at each of `outputs`, and capture every bucket."""
         self._buckets = buckets
         fields: Fields = {
             "lengths": (np.int32, (MAX_ROWS,)),
             "prompts": (np.int32, (MAX_ROWS,)),
             "samples": (np.float32, (max(rows * samples for rows, samples in buckets),)),
         }
-        self.lanes = [Lane(Staging(self._gpu, fields), {}) for _ in outputs]
+        self.lanes = Lanes(self._gpu, fields, outputs, max(map(self._output_bytes, buckets)), stream)
+        # Only the length of `extent` is ever read.
+        addresses = {**self.lanes.addresses, "extent": self.lanes.addresses["lengths"]}
         for bucket in buckets:
             shapes, profile = self._shapes(bucket)
-            for lane, output in zip(self.lanes, outputs, strict=True):
-                # Only the length of `extent` is ever read.
-                addresses = {**lane.inputs.addresses, "encoded": output, "extent": lane.inputs.device}
-                self.engine.bind(shapes, addresses, scratch, profile)
-                if lane is self.lanes[0]:
-                    self.engine.enqueue(stream)
-                    stream.synchronize()
-                lane.graphs[bucket] = capture(self._gpu, stream, partial(self.engine.enqueue, stream))
+            self.engine.bind(shapes, addresses, scratch, profile)
+            self.lanes.capture(bucket, partial(self.engine.enqueue, stream), self._output_bytes(bucket))
             done()
 
-    def stage(self, lane: Lane, clips: Sequence[Clip], stream: Any) -> BatchShape:
+    def stage(self, lane: int, clips: Sequence[Clip], stream: Any) -> BatchShape:
         """Pack and upload. The graph masks by length, so what earlier batches left need not be cleared."""
         lengths = [len(clip.samples) for clip in clips]
         longest = max(lengths)
         bucket = next(b for b in self._buckets if b.rows >= len(clips) and b.samples >= longest)
-        host = lane.inputs.host
+        inputs = self.lanes.inputs[lane]
+        host = inputs.host
         padding = [0] * (bucket.rows - len(clips))
         host["lengths"][: bucket.rows] = lengths + padding
         host["prompts"][: bucket.rows] = [clip.prompt for clip in clips] + padding
         for row, clip in enumerate(clips):
             host["samples"][row * bucket.samples : row * bucket.samples + lengths[row]] = clip.samples
-        lane.inputs.upload(4 * ((len(clips) - 1) * bucket.samples + lengths[-1]), stream)
+        inputs.upload(4 * ((len(clips) - 1) * bucket.samples + lengths[-1]), stream)
         return bucket
+
+    def _output_bytes(self, bucket: BatchShape) -> int:
+        frames = output_frames(self._limits.config, bucket.samples, frozen=self._frozen)
+        return bucket.rows * frames * self._frame_bytes
 
     def _shapes(self, bucket: BatchShape) -> tuple[Shapes, int]:
         """And the profile to run them in."""

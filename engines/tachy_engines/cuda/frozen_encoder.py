@@ -64,9 +64,8 @@ class CudaFrozenEncoder:
         gpu.close()
 
     def _encode_batch(self, clips: list[Clip]) -> list[NDArray[np.float32]]:
-        (lane,) = self._encoder.lanes
-        bucket: BatchShape = self._encoder.stage(lane, clips, self._stream)
-        lane.graphs[bucket].launch()
+        bucket: BatchShape = self._encoder.stage(0, clips, self._stream)
+        self._encoder.lanes.launch(0, bucket)
         encoded = self._output.host["encoded"][: len(clips) * self._frames(bucket.samples)]
         self._output.download(encoded.nbytes, self._stream)
         self._stream.synchronize()

@@ -9,10 +9,9 @@ import numpy as np
 
 from tachy_engines.backend import Chunks
 from tachy_engines.cuda.buckets import row_counts
-from tachy_engines.cuda.capture import capture
-from tachy_engines.cuda.clip_encoder import Lane
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
+from tachy_engines.cuda.lanes import Lanes
 from tachy_engines.cuda.plans import Plans
 from tachy_engines.cuda.sizing import MAX_LIVE_ROWS
 from tachy_engines.cuda.staging import Fields, Staging
@@ -28,6 +27,8 @@ class LiveEncoder:
     def __init__(self, gpu: Gpu, plans: Plans, layout: LiveLayout) -> None:
         self._gpu = gpu
         self.layout = layout
+        width = plans.checkpoint.config.head.joint_width
+        self._row_bytes = layout.chunk_frames * width * plans.dtype.itemsize
         self.engine = Engine(gpu, plans, plans.live_encoder(layout))
         # TensorRT-RTX's kernels for a single frame are three times slower than those for eight.
         self.row_counts = row_counts(min(max(layout.slots, 2), MAX_LIVE_ROWS))[1:]
@@ -47,41 +48,37 @@ class LiveEncoder:
         return max(self.engine.scratch_bytes(self._shapes(rows)) for rows in self.row_counts)
 
     def prepare(self, outputs: Sequence[int], scratch: int, stream: Any, done: Callable[[], None]) -> None:
-        """Make a lane that ends at each of `outputs`, and capture every row count on it."""
+        """Make a lane that ends at each of `outputs`, and capture every row count."""
         self._directory.upload(self._directory.host["tables"].nbytes, stream)
         shapes = self._shapes(self.row_counts[-1])
         fields: Fields = {
             **{name: (np.int32, shapes[name]) for name in _IDLE_ROW},
             "samples": (np.float32, shapes["samples"]),
         }
-        self.lanes = [Lane(Staging(self._gpu, fields), {}) for _ in outputs]
+        self.lanes = Lanes(self._gpu, fields, outputs, self.row_counts[-1] * self._row_bytes, stream)
         for rows in self.row_counts:
-            for lane, output in zip(self.lanes, outputs, strict=True):
-                addresses = {**self._addresses, **lane.inputs.addresses, "encoded": output}
-                self.engine.bind(self._shapes(rows), addresses, scratch)
-                if lane is self.lanes[0]:
-                    self.engine.enqueue(stream)
-                    stream.synchronize()
-                lane.graphs[rows] = capture(self._gpu, stream, partial(self._enqueue, lane, rows, stream))
+            self.engine.bind(self._shapes(rows), self._addresses | self.lanes.addresses, scratch)
+            self.lanes.capture(rows, partial(self._enqueue, rows, stream), rows * self._row_bytes)
             done()
 
-    def stage(self, lane: Lane, chunks: Chunks, stream: Any) -> tuple[int, Indices]:
+    def stage(self, lane: int, chunks: Chunks, stream: Any) -> tuple[int, Indices]:
         """Pack and upload. Returns the padded row count, and each real row's frames."""
         count = len(chunks.slots)
         rows = self.row_counts[bisect_left(self.row_counts, count)]
         place = self.layout.place(chunks.numbers, chunks.heard)
         inputs = {"slots": chunks.slots, "numbers": chunks.numbers, "prompts": chunks.prompts, **place}
-        host = lane.inputs.host
+        staging = self.lanes.inputs[lane]
+        host = staging.host
         for name, idle in _IDLE_ROW.items():
             host[name][:count] = inputs[name]
             host[name][count:rows] = idle
         host["samples"][:count] = chunks.samples
-        lane.inputs.upload(chunks.samples.nbytes, stream)
+        staging.upload(chunks.samples.nbytes, stream)
         return rows, place["frames"]
 
-    def _enqueue(self, lane: Lane, rows: int, stream: Any) -> None:
+    def _enqueue(self, rows: int, stream: Any) -> None:
         launch = (rows, len(self._tables)), (THREADS, 1, 1), stream, self._directory.device
-        streams = lane.inputs.addresses["slots"], lane.inputs.addresses["numbers"]
+        streams = self.lanes.addresses["slots"], self.lanes.addresses["numbers"]
         self._load.prepared_async_call(*launch, *streams)
         self.engine.enqueue(stream)
         self._store.prepared_async_call(*launch, *streams)

@@ -26,6 +26,7 @@ class Staging:
         for name, (dtype, shape) in fields.items():
             offsets[name] = round_up(size, ALIGNMENT)
             size = offsets[name] + math.prod(shape) * np.dtype(dtype).itemsize
+        self.offsets, self.nbytes, self.uploaded_bytes = offsets, size, 0
         self._pinned = gpu.pin(size)
         self.device = gpu.allocate(size) if device is None else device
         self.host: dict[str, NDArray[Any]] = {
@@ -36,7 +37,8 @@ class Staging:
         self._last_offset = max(offsets.values())
 
     def upload(self, last_bytes: int, stream: Any) -> None:
-        pycuda.memcpy_htod_async(self.device, self._pinned[: self._last_offset + last_bytes], stream)
+        self.uploaded_bytes = self._last_offset + last_bytes
+        pycuda.memcpy_htod_async(self.device, self._pinned[: self.uploaded_bytes], stream)
 
     def download(self, last_bytes: int, stream: Any) -> None:
         pycuda.memcpy_dtoh_async(self._pinned[: self._last_offset + last_bytes], self.device, stream)
