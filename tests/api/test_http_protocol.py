@@ -1,11 +1,16 @@
-"""Requests that offer an upgrade to HTTP/2, as Java's client does by default."""
+"""Connections that are reset, and requests that offer HTTP/2, as Java's client does by default."""
 
+import gc
 import json
+import socket
+import struct
+import weakref
 from http.client import HTTPResponse
 
 import pytest
 
 from support.beeps import PLAIN_SENTENCE, SENTENCE
+from support.servers import running, wait_until
 from support.sockets import pieces
 
 OFFER = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
@@ -28,3 +33,19 @@ def test_the_body_may_come_in_one_packet_with_the_head(server, wav, connection):
             reply.begin()
             results = json.load(reply)["results"]
     assert results["channels"][0]["alternatives"][0]["transcript"] == PLAIN_SENTENCE
+
+
+def test_a_connection_that_is_reset_after_its_answer_is_freed_at_once():
+    with running() as server, server.connect() as client:
+        client.sendall(b"GET /health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+        assert client.recv(999).startswith(b"HTTP/1.1 200")
+        (connection,) = map(weakref.ref, server.server.server_state.connections)
+        wait_until(lambda: connection().timeout_keep_alive_task)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.close()
+
+        def freed():
+            gc.collect()
+            return connection() is None
+
+        wait_until(freed)

@@ -1,4 +1,4 @@
-"""uvicorn's fast HTTP protocol, made to read the body of a request that offers HTTP/2.
+"""uvicorn's fast HTTP protocol, made to free reset connections and to read requests that offer HTTP/2.
 
 Java's client and `curl --http2` send `Upgrade: h2c`. The parser takes whatever follows such a request's head
 for the new protocol, so the body would be lost. The request is parsed again without the offer.
@@ -30,6 +30,11 @@ class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._begin_parsing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        # After a reset uvicorn leaves this timer running, and it holds the connection and its unread body.
+        self._unset_keepalive_if_required()
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
