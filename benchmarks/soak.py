@@ -22,6 +22,7 @@ import sys
 import time
 from collections import Counter
 from functools import cache
+from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -37,6 +38,8 @@ MOST_GROWTH_MB = 32
 """From the median of the first three readings to that of the last three. Single readings wander by 20.
 
 Each process wanders by itself, so for several this grows with the root of their number."""
+MOST_STEADY_GROWTH_MB = 3
+"""Growth by more than this in every round is a leak, however small the sum."""
 HEADROOM = 1.1
 """The rate aimed at, over the rate to reach: a round's last request may start a little late."""
 MIX = {
@@ -195,7 +198,10 @@ def main() -> None:
         for kind, index, answer, _ in results:
             known = texts["socket" if "socket" in kind else "json"]
             own = known[index % len(known)]
-            verdicts[answer if isinstance(answer, str) else verdict(kind, answer, own, known)] += 1
+            name = answer if isinstance(answer, str) else verdict(kind, answer, own, known)
+            verdicts[name] += 1
+            if name == "WRONG TEXT":
+                wrong_texts[own, answer.text, answer.text in known] += 1
         return verdicts, count / (max(started for *_, started in results) - begin)
 
     with rig.server(options, ["--max-requests", str(options.max_requests), *serve_arguments]) as url:
@@ -207,13 +213,17 @@ def main() -> None:
         load = closed_loop(url, forms, connections, options.clients, seconds=2, warm_up=1)
         capacity = load["requests_a_second"]
         rate = capacity * options.overload * HEADROOM
-        rounds, figures = [], []
+        rounds, figures, wrong_texts = [], [], Counter()
         for number in range(WARM_UP_ROUNDS + ROUNDS):
             rounds.append(run_round(number))
             time.sleep(0.3)
             figures.append(rig.metrics(url))
             figures[-1]["card_bytes"] = _card_bytes() if "cuda" in rig.get(f"{url}/health") else 0
         report = rig.description(url, options) | _summary(rounds, figures, capacity, options.overload)
+    report["wrong_texts"] = [
+        {"own": own, "got": got, "is_another_clips": swapped, "times": times}
+        for (own, got, swapped), times in wrong_texts.most_common(10)
+    ]
     print(json.dumps(report))
     sys.exit(0 if report["passed"] else 1)
 
@@ -242,7 +252,8 @@ def _summary(
     )
     still_open = figures[-1]["tachy_open_requests"] + figures[-1]["tachy_open_streams"]
     allowed = MOST_GROWTH_MB * math.sqrt(len(rig.cpu_seconds(figures[-1])))
-    flat = _growth(memory) <= allowed and _growth(gpu_memory) <= MOST_GROWTH_MB
+    creeps = all(after - before > MOST_STEADY_GROWTH_MB for before, after in pairwise(memory))
+    flat = _growth(memory) <= allowed and not creeps and _growth(gpu_memory) <= MOST_GROWTH_MB
     seconds = sum(verdicts.total() / rate for verdicts, rate in rounds[WARM_UP_ROUNDS:])
     times_capacity = verdicts.total() / seconds / capacity
     return {
