@@ -89,6 +89,17 @@ def test_padding_changes_nothing(model):
         np.testing.assert_allclose(padded, encoder.encode([clip])[0], atol=2e-4)
 
 
+def test_a_huge_key_bias_costs_no_precision(model):
+    """This one would drown the scores in fp32, as the starter's would in fp16."""
+    random = np.random.default_rng(6)
+    names = [name for name in model.weights if name.endswith(("linear_k.bias", "k_proj.bias"))]
+    assert names
+    biased = with_weights(model, {name: random.normal(0, 1e6, model.weights[name].shape) for name in names})
+    clips = [Clip(babble(random, LONGEST))]
+    expected, actual = (CpuEncoder(one, OPTIONS).encode(clips)[0] for one in (model, biased))
+    np.testing.assert_allclose(actual, expected, atol=2e-4)
+
+
 @pytest.mark.parametrize("kind", ["rnnt", "tdt"])
 def test_all_blanks(kind, device):
     random = np.random.default_rng(6)

@@ -15,6 +15,7 @@ from tachy_engines.graphs.layers import (
     attend,
     layer_norm,
     linear,
+    project_keys,
     silu,
     split_heads,
 )
@@ -87,7 +88,8 @@ def _attention(
     content_bias, position_bias = (weights[f"{name}.pos_bias_{which}"].ravel() for which in "uv")
     query_bias = content_bias + weights.get(f"{name}.linear_q.bias", np.float32(0))
     queries = context.rows(affine(x, weights[f"{name}.linear_q.weight"] * scale, query_bias * scale), width)
-    keys, values = (context.rows(linear(x, weights, f"{name}.linear_{part}"), width) for part in "kv")
+    keys = context.rows(project_keys(x, weights, f"{name}.linear_k"), width)
+    values = context.rows(linear(x, weights, f"{name}.linear_v"), width)
     keys, values = context.keys_and_values(
         layer, *(split_heads(part, heads, width) for part in (keys, values))
     )

@@ -23,6 +23,14 @@ def linear(x: Value, weights: Weights, name: str, scale: float = 1.0) -> Value:
     return affine(x, weights[f"{name}.weight"] * scale, None if bias is None else bias * scale)
 
 
+def project_keys(x: Value, weights: Weights, name: str) -> Value:
+    """Without the bias, which adds the same to all of a query's scores and so cancels in the softmax.
+
+    Training can leave it huge: with it the starter's scores pass 16,384, where fp16 counts in steps of 16.
+    """
+    return affine(x, weights[f"{name}.weight"])
+
+
 def layer_norm(x: Value, weights: Weights, name: str) -> Value:
     """Computes in fp32, as the variance of a large input overflows fp16, and returns the graph's type."""
     scale, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]

@@ -11,6 +11,7 @@ from tachy_engines.graphs.layers import (
     centre,
     layer_norm,
     linear,
+    project_keys,
     split_heads,
     valid_mask,
 )
@@ -27,15 +28,15 @@ def encode_waveform(
     x = layer_norm(x + _positions(x, config, weights), weights, "wav2vec2.encoder.layer_norm")
 
     bias = x.graph.constant(0).keep(valid.unsqueeze(1, 2), MASKED_SCORE)
-    scales = {"q": (config.width // config.heads) ** -0.5, "k": 1.0, "v": 1.0}
+    scale = (config.width // config.heads) ** -0.5
     for layer in range(config.layers):
         name = f"wav2vec2.encoder.layers.{layer}"
-        queries, keys, values = (
-            split_heads(
-                linear(x, weights, f"{name}.attention.{part}_proj", scale), config.heads, config.width
-            )
-            for part, scale in scales.items()
+        projections = (
+            linear(x, weights, f"{name}.attention.q_proj", scale),
+            project_keys(x, weights, f"{name}.attention.k_proj"),
+            linear(x, weights, f"{name}.attention.v_proj"),
         )
+        queries, keys, values = (split_heads(part, config.heads, config.width) for part in projections)
         mixed = attend(queries, keys, values, bias, config.width)
         x = layer_norm(
             x + linear(mixed, weights, f"{name}.attention.out_proj"), weights, f"{name}.layer_norm"
