@@ -9,6 +9,7 @@ processes together is flat after the warm-up rounds.
 
 Clients on the same machine cannot send ten times what a large GPU takes. A small --max-requests brings the
 server's capacity within their reach. To soak full batches instead, leave it large and lower --overload.
+Run large seeded weights with --precision fp32: rounding to fp16 can rewrite their whole text.
 """
 
 import asyncio

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from support.tiny_models import LONGEST, OPTIONS, babble, opened, tiny_model, with_weights
+from tachy.audio import read_audio, sample_clip_path
 from tachy_engines.backend import Clip
+from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.cpu.encoder import CpuEncoder
 from tachy_engines.encoder import open_encoder
 from tachy_engines.errors import DeviceError, ModelError
@@ -72,6 +74,15 @@ def test_fp16_survives_weights_that_drive_the_first_layers_far_past_its_range():
         step = backend.step([clip])
         step.result()
         assert relative_error(backend.read_encoded(step, len(expected)), expected) < 0.01
+
+
+def test_fp16_keeps_the_starter_close_to_fp32():
+    model, clip = load_checkpoint("starter"), Clip(read_audio(sample_clip_path())[:LONGEST])
+    (expected,) = CpuEncoder(model, OPTIONS).encode([clip])
+    with opened(model, "cuda", precision="fp16", batch_seconds=1) as backend:
+        step = backend.step([clip])
+        step.result()
+        assert relative_error(backend.read_encoded(step, len(expected)), expected) < 0.02
 
 
 def test_a_build_that_overflows_fails_and_names_the_precision_to_use():
