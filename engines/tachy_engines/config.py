@@ -117,3 +117,8 @@ class ModelConfig:
     @property
     def frame_seconds(self) -> float:
         return self.encoder.frame_samples / SAMPLE_RATE
+
+    @property
+    def prompts(self) -> dict[str, int]:
+        """Empty for a model that cannot be told the language."""
+        return self.encoder.prompts if isinstance(self.encoder, ConformerConfig) else {}

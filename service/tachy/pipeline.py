@@ -80,7 +80,7 @@ class Pipeline:
         self.decoder_processes = min(usable_cores() * 3 // 4, 24) if worthwhile else 0
         self._pool: DecoderPool | None = None
         self._pool_lock = threading.Lock()
-        self._prompts = encoder.prompts if isinstance(encoder, ConformerConfig) else {}
+        self._prompts = checkpoint.config.prompts
         self._normalizes = not isinstance(encoder, ConformerConfig) or encoder.mel.normalize
         scheduler.on_failure(self._fail_all)
 

@@ -36,7 +36,7 @@ class Lesson(NamedTuple):
 
 def read_lessons(manifest: Path, checkpoint: Checkpoint, language: str | None, skip: Skip) -> list[Lesson]:
     entries = read_manifest(manifest)
-    labeller, prompts = Labeller(checkpoint.vocabulary), getattr(checkpoint.config.encoder, "prompts", {})
+    labeller, prompts = Labeller(checkpoint.vocabulary), checkpoint.config.prompts
     choose_prompt(prompts, language)
     # Some corpora are all in capitals, which is not something to teach.
     shouted = "".join(entry.text or "" for entry in entries if isinstance(entry, Entry)).isupper()

@@ -28,9 +28,7 @@ class Alignment:
 
     def __init__(self, checkpoint: Checkpoint, text: str, language: str | None = None) -> None:
         self._checkpoint = checkpoint
-        self._prompt, self._language = choose_prompt(
-            getattr(checkpoint.config.encoder, "prompts", {}), language
-        )
+        self._prompt, self._language = choose_prompt(checkpoint.config.prompts, language)
         self._words = written_words(text, checkpoint.vocabulary)
         if not any(word.key for word in self._words):
             raise OptionError("The text has no words. Give the recording's transcript, as plain text.")

@@ -50,7 +50,7 @@ class Lane:
             self._open_stream(options, opening)
         self._stream, self.options = opening.result(), options
         self.warnings = list(self._stream.warnings)
-        if not takes_a_language(self._recognizer):
+        if not self._recognizer.checkpoint.config.prompts:
             self.warnings += unheeded_language(options.language)
         self._relay = self._tasks.create_task(self._pass_on(self._stream, self.fed_seconds))
 
@@ -108,10 +108,6 @@ class Lane:
             except TimeoutError:
                 await self.on_quiet(offset + heard)
         return await anext(stream)
-
-
-def takes_a_language(recognizer: Recognizer) -> bool:
-    return bool(getattr(recognizer.checkpoint.config.encoder, "prompts", None))
 
 
 def _shifted(result: LiveResult, offset: float) -> LiveResult:

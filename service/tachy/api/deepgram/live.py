@@ -8,7 +8,7 @@ from tachy.api.deepgram import bodies
 from tachy.api.deepgram.live_audio import ContainerAudio, RawAudio
 from tachy.api.deepgram.query import NO_DETECTION, WITHOUT_EFFECT, read_query, require_rate
 from tachy.api.fields import Fields
-from tachy.api.lanes import Lane, LaneOptions, takes_a_language, without_late_mark
+from tachy.api.lanes import Lane, LaneOptions, without_late_mark
 from tachy.api.refusals import Refusal
 from tachy.api.session import NORMAL, Ending, Session
 from tachy.live.utterances import LiveResult
@@ -35,7 +35,7 @@ class ListenSession(Session):
             require_rate(query.raw)
         elif query.multichannel:
             warnings.append("`multichannel` had no effect: live channels are kept apart only in raw audio.")
-        if fields.is_on("detect_language") and not takes_a_language(self.service.recognizer):
+        if fields.is_on("detect_language") and not self.service.recognizer.checkpoint.config.prompts:
             warnings.append(NO_DETECTION)
         count = query.raw.channels if query.raw and query.multichannel else 1
         interim = self.wants_interim or self.wants_starts or gap_ms is not None
