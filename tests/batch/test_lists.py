@@ -159,6 +159,35 @@ def test_a_folder_gives_its_audio_in_natural_order():
     assert names == ["broken.mp3", "inner/no-suffix", "odd.dat", "Part2.WAV", "part10.wav"]
 
 
+def test_a_link_that_cannot_be_followed_costs_no_other_file():
+    saved(plain(tone(0.1)), "in/a.wav")
+    for name in ("self", "self.wav"):
+        Path("in", name).symlink_to(name)
+    assert [(item.relative, item.problem) for item in list_inputs(["in"])] == [
+        ("a.wav", None),
+        ("self.wav", None),
+    ]
+
+
+@pytest.mark.parametrize("save", [*SAVED.values(), lambda text: f"\ufeff{text}".encode("utf-32-be")])
+def test_a_piped_manifest_is_known_however_it_was_saved(save, monkeypatch):
+    with Path(saved(save("\n".join(LINES)))).open() as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        assert [item.name for item in list_inputs(["-"])] == ["a.wav", "/data/b.wav"]
+
+
+@pytest.mark.parametrize("head", [b"#!AMR\n{", b"\0\0\0{ftyp", b"\0\0\0 ftypM4A "])
+def test_piped_audio_is_not_taken_for_a_manifest(head, monkeypatch):
+    with Path(saved(head)).open() as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        assert [item.source for item in list_inputs(["-"])] == [pipe.buffer]
+
+
+def test_an_empty_cell_from_pandas_is_no_text():
+    (entry,) = read_manifest(saved('{"audio_filepath": "a.wav", "text": NaN, "duration": NaN}'))
+    assert (entry.text, entry.duration) == (None, None)
+
+
 def test_an_empty_folder_or_a_missing_manifest_is_one_failed_input():
     Path("empty").mkdir()
     folder, manifest = list_inputs(["empty", "gone.jsonl"])

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import IO
 
 from tachy.audio import AudioError, AudioSource, Excerpt, read_audio
 from tachy.batch import manifest
@@ -23,7 +24,8 @@ _AUDIO_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 _OTHER_SUFFIX = re.compile(r"\.(txt|jsonl?|md|[ct]sv|srt|vtt|lab|xml|ya?ml|jpe?g|png|pdf)$", re.IGNORECASE)
-_STARTS_AS_JSON = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\[[\s\0]*)?\{")
+# Without the zeros of UTF-16 and UTF-32. AMR starts with "#!", and MP4 may with "{".
+_STARTS_AS_MANIFEST = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*((\[\s*)?\{(?!ftyp)|#+\s)")
 
 
 @dataclass(slots=True)
@@ -76,10 +78,8 @@ def list_manifest(path: str) -> list[Item]:
 
 def _items_of(path: str) -> list[Item]:
     if path == STDIN:
-        if sys.stdin is None or sys.stdin.isatty():
-            raise OptionError("Nothing is piped to standard input. Pipe a recording in, or give its path.")
-        head = getattr(sys.stdin.buffer, "peek", lambda size: b"")(64)
-        return _manifest_on_stdin() if _STARTS_AS_JSON.match(head) else [Item(STDIN, sys.stdin.buffer)]
+        head = getattr(_piped(), "peek", lambda size: b"")(64).replace(b"\0", b"")
+        return _manifest_on_stdin() if _STARTS_AS_MANIFEST.match(head) else [Item(STDIN, _piped())]
     if path and os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long)
         return _folder_items(path)
     if path.lower().endswith(manifest.SUFFIXES):
@@ -87,11 +87,19 @@ def _items_of(path: str) -> list[Item]:
     return [Item(path, path)]
 
 
+def stdin_is_piped() -> bool:
+    return sys.stdin is not None and not sys.stdin.isatty()
+
+
+def _piped() -> IO[bytes]:
+    if not stdin_is_piped():
+        raise OptionError("Nothing is piped to standard input. Pipe a file in, or give its path.")
+    return sys.stdin.buffer
+
+
 def _manifest_on_stdin() -> list[Item]:
     name = "standard input"
-    return _manifest_items(
-        manifest.parse_manifest(decode_text(sys.stdin.buffer.read(), name), name, Path()), name
-    )
+    return _manifest_items(manifest.parse_manifest(decode_text(_piped().read(), name), name, Path()), name)
 
 
 def _manifest_items(entries: list[manifest.Entry | manifest.WrongLine], name: str) -> list[Item]:
@@ -125,14 +133,15 @@ def _walk(folder: str, above: set[str]) -> Iterator[tuple[str, str | None]]:
         return
     try:
         with os.scandir(folder) as listing:
-            entries = [(entry, entry.is_dir()) for entry in listing if not entry.name.startswith(".")]
+            entries = [entry for entry in listing if not entry.name.startswith(".")]
     except OSError as error:
         yield folder, f"The folder cannot be listed: {error.strerror}."
         return
-    for entry, is_folder in sorted(entries, key=lambda pair: _natural_order(pair[0].name)):
-        if is_folder:
+    for entry in sorted(entries, key=lambda entry: _natural_order(entry.name)):
+        # `is_dir` and `is_file` raise on a link that cannot be followed.
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
             yield from _walk(entry.path, above | {real})
-        elif entry.is_file() or entry.is_symlink():
+        elif entry.is_symlink() or entry.is_file():
             yield entry.path, None
 
 

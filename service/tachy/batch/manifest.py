@@ -94,6 +94,8 @@ def _entry(line: int, fields: dict[str, Any], prefix: str) -> Entry:
     if not isinstance(path, str) or not path.strip():
         raise ValueError(f'"audio_filepath" is missing, or is not a path. Write the line as {_EXAMPLE}.')
     text, language = fields.get("text"), fields.get("lang") or fields.get("language")
+    if _is_nan(text):
+        text = None
     if isinstance(text, bool | list | dict):
         raise ValueError('"text" is not a string. Put the transcript in double quotes.')
     # NeMo takes a duration of 0 for the rest of the file.
@@ -108,9 +110,14 @@ def _entry(line: int, fields: dict[str, Any], prefix: str) -> Entry:
     )
 
 
+def _is_nan(value: object) -> bool:
+    """What pandas has in an empty cell."""
+    return isinstance(value, float) and math.isnan(value)
+
+
 def _seconds(fields: dict[str, Any], key: str) -> float | None:
     value = fields.get(key)
-    if value is None or value == "" or value != value:  # pandas writes NaN for a missing value.
+    if value is None or value == "" or _is_nan(value):
         return None
     try:
         seconds = math.nan if isinstance(value, bool) else float(value)
