@@ -1,5 +1,7 @@
 """An output survives any interruption: nothing is redone, lost or doubled."""
 
+import codecs
+import errno
 import json
 import os
 import random
@@ -41,8 +43,9 @@ def run(output, names=NAMES, *, stop_after=None, overwrite=False, model="m"):
                 raise KeyboardInterrupt
             asked.append(source)
             text = Path(getattr(source, "path", source)).read_text()
+            seconds = getattr(source, "duration", None) or 1.0
             words = [Word(text, 0.0, 1.0, 1.0)] if text else []
-            yield AudioError("Broken.") if text == "broken" else Transcript(text, words, 1.0)
+            yield AudioError("Broken.") if text == "broken" else Transcript(text, words, seconds)
 
     items = list_inputs(names)
     with closing(open_output(output[0], items, output[1], {"--model": model}, overwrite)) as results:
@@ -80,16 +83,18 @@ def test_a_run_stopped_between_results(output, stop_after):
 def test_a_run_cut_at_any_byte_of_either_file(output):
     run(output)
     path, ledger = Path(output[0]), Path(f".{output[0]}.tachy")
-    whole, (header, *notes) = path.read_bytes(), ledger.read_bytes().splitlines(True)
+    whole, (header, *notes, ending) = path.read_bytes(), ledger.read_bytes().splitlines(True)
     writes = [(ledger, header)]
     for note, line in zip(notes, whole.splitlines(True), strict=True):
         writes += [(ledger, note), (path, line)]
+    writes.append((ledger, ending))
     for index, (last_file, last) in enumerate(writes):
         for cut in {0, 1, len(last) // 2, len(last) - 1}:
             for file in (path, ledger):
                 written = b"".join(data for target, data in writes[:index] if target == file)
                 file.write_bytes(written + last[:cut] * (file == last_file))
-            done = path.read_bytes().count(b"\n")
+            lacks_only_its_end = last_file == path and 0 < cut == len(last) - 1
+            done = path.read_bytes().count(b"\n") + lacks_only_its_end
             assert run(output) == NAMES[done:]
             assert path.read_bytes() == whole
             assert run(output) == []
@@ -144,6 +149,80 @@ def test_corrections_are_kept_and_deleted_results_are_made_again():
     assert Path("out/f.srt").read_text() == "corrected"
 
 
+@pytest.mark.parametrize(
+    "save",
+    [bytes.rstrip, codecs.BOM_UTF8.__add__, lambda data: data.replace(b"2.0", b"2")],
+    ids=["no-last-line-end", "bom", "whole-numbers"],
+)
+def test_corrections_are_kept_however_they_were_saved(save):
+    Path("m.jsonl").write_text('{"audio_filepath": "f.wav", "offset": 2, "duration": 2}')
+    run(OUTPUTS[0], ["c.wav", "m.jsonl"])
+    Path("out.jsonl").write_bytes(save(content(OUTPUTS[0]).replace(b"three", b"Three!")))
+    assert run(OUTPUTS[0], ["a.wav", "c.wav", "m.jsonl"]) == ["a.wav"]
+    texts = [json.loads(line)["text"] for line in content(OUTPUTS[0]).decode().splitlines()]
+    assert texts == ["one", "tw\u00f6", "Three!"]
+
+
+@pytest.mark.parametrize("names", [["a.wav"], ["c.wav"]], ids=["same-input", "other-input"])
+@pytest.mark.parametrize("output", OUTPUTS[:2], ids=["jsonl", "text"])
+def test_an_edit_with_no_line_end_is_not_taken_for_a_cut_off_result(output, names):
+    run(output, ["a.wav"])
+    Path(output[0]).write_text("One, corrected.")
+    with pytest.raises(OptionError, match="line 1"):
+        run(output, names)
+    assert content(output) == b"One, corrected."
+
+
+def test_excerpts_that_start_together_keep_their_own_lines():
+    for seconds in (2, 3, 3):
+        entries = [{"audio_filepath": "a.wav", "offset": 0, "duration": seconds}, {"audio_filepath": "c.wav"}]
+        Path("m.jsonl").write_text(json.dumps(entries))
+        run(OUTPUTS[0], ["m.jsonl"])
+    assert [json.loads(line)["duration"] for line in content(OUTPUTS[0]).splitlines()] == [2, 3, 1]
+
+
+def test_a_file_name_that_passed_to_another_input_is_no_longer_the_first_ones_result():
+    Path("later").mkdir()
+    Path("later/a.wav").write_text("later")
+    run(OUTPUTS[2])
+    Path("out/a.srt").unlink()
+    run(OUTPUTS[2], ["later/a.wav"])
+    assert run(OUTPUTS[2]) == ["a.wav"]
+    assert [content(OUTPUTS[2])[name].split()[-1] for name in ("a.srt", "a-2.srt")] == [b"later", b"one"]
+
+
+def test_a_subfolder_of_the_output_may_be_on_another_disk(monkeypatch):
+    def replace_on_one_disk(path, target):
+        if path.parent != target.parent:
+            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+        path.rename(target)
+
+    monkeypatch.setattr(Path, "replace", replace_on_one_disk)
+    Path("in/disk").mkdir(parents=True)
+    Path("a.wav").rename("in/disk/a.wav")
+    run(("in", "text"), ["in"])
+    assert Path("in/disk/a.txt").read_text() == "one\n"
+
+
+@pytest.mark.parametrize(
+    ("output", "call"), [(OUTPUTS[0], "os.fsync"), (OUTPUTS[2], "pathlib.Path.replace")], ids=["jsonl", "srt"]
+)
+def test_a_failed_write_leaves_no_copy_behind(output, call, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    run(output, NAMES[1:])
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(OptionError, match=r"out.* cannot be written: No space"),
+    ):
+        patch.setattr(call, full)
+        run(output)
+    assert list(Path().rglob("*.partial")) == []
+    run(output)
+    assert content(output) == fresh(output)
+
+
 def test_json_lines_resume_without_their_ledger():
     run(OUTPUTS[0], stop_after=3)
     Path(".out.jsonl.tachy").unlink()
@@ -161,6 +240,17 @@ def test_other_settings_are_refused_unless_overwriting(output):
     assert content(output) == before
     assert run(output, model="other", overwrite=True) == NAMES
     assert content(output) == fresh(output)
+
+
+@each_output
+def test_overwriting_waits_for_the_first_result(output):
+    run(output)
+    before = content(output)
+    run(output, model="mistyped", overwrite=True, stop_after=0)
+    assert content(output) == before
+    assert run(output) == []
+    run(output, model="other", overwrite=True, stop_after=1)
+    assert run(output, model="other") == NAMES[1:]
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,55 @@ def test_wrong_usage_is_status_2_and_says_why(arguments, cause):
     assert cause in run.stderr
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["list.jsonl", "--output=~/list.jsonl"],
+        ["list.jsonl", "--output", ".", "--format", "jsonl"],
+        ["clips", "--boost-file", "list.txt", "--output", "list.txt"],
+        ["links", "--output", "list.wav"],
+    ],
+    ids=["home", "folder", "phrases", "link"],
+)
+def test_no_input_is_overwritten(arguments, workspace, monkeypatch):
+    monkeypatch.setenv("HOME", str(workspace))
+    save_clip(Path("list.wav"), 1)
+    Path("list.jsonl").write_text('{"audio_filepath": "list.wav"}\n')
+    Path("list.txt").write_text("a name\n")
+    Path("links").mkdir()
+    Path("links/1.wav").symlink_to("../list.wav")
+    before = {path: path.read_bytes() for path in Path().glob("list.*")}
+    run = tachy("transcribe", *arguments, "--overwrite")
+    assert run.exit_code == 2 and "is an input" in run.stderr
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_an_output_may_start_with_a_tilde(texts):
+    assert tachy("transcribe", "clips/1.wav", "-o", "~draft.txt").exit_code == 0
+    assert Path("~draft.txt").read_text() == texts[0] + "\n"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="No device stands for a full disk.")
+@pytest.mark.parametrize(
+    ("line", "status", "error"),
+    [
+        ("transcribe clips >/dev/full", 2, "Standard output cannot be written: No space left on device."),
+        ("transcribe --live clips/1.wav >/dev/full", 2, "Standard output cannot be written: No space"),
+        ("eval list.jsonl >/dev/full", 2, "Standard output cannot be written: No space"),
+        ("transcribe clips -o /dev/full", 2, "/dev/full cannot be written: No space"),
+        ("transcribe clips >&-", 2, "Standard output is closed."),
+        ("transcribe --live - <&-", 1, "-: Nothing is piped"),
+        ("eval - <&-", 2, "Nothing is piped"),
+    ],
+)
+def test_a_stream_that_is_full_or_closed_is_one_error_line(line, status, error, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    Path("list.jsonl").write_text('{"audio_filepath": "clips/1.wav", "text": "a"}\n')
+    run = subprocess.run(["sh", "-c", f'"$@" {line}', "sh", *TACHY], capture_output=True, text=True)
+    assert run.returncode == status
+    assert run.stderr.splitlines()[-1].startswith(f"error: {error}")
+
+
 def test_odd_file_names_stay_text():
     names = ["caf\u00e9 [red].wav", "\x1b[2Jtwo\nlines.wav", os.fsdecode(b"\xff.wav")]
     for name in names:

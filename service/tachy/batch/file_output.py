@@ -2,13 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from pathlib import Path, PurePath
 
 from tachy.batch.formats import SUFFIXES, Format, Outcome, render
 from tachy.batch.inputs import STDIN, Item
 from tachy.batch.ledger import START_OVER, Ledger
+from tachy.batch.writing import replacing, writing
 from tachy_engines.errors import OptionError
 
 _MAX_STEM_BYTES = 200
@@ -25,46 +26,62 @@ class FileOutput:
         settings: Mapping[str, str],
         overwrite: bool,
         is_folder: bool,
+        inputs: Container[Path],
     ) -> None:
-        self._folder, self._format = path if is_folder else path.parent, format
-        hidden = f".tachy-{format}" if is_folder else f".{path.name}.tachy"
-        self._partial = self._folder / f"{hidden}.partial"
-        self._ledger = Ledger(self._folder / hidden, path, settings, overwrite)
+        self._path, self._folder, self._format = path, path if is_folder else path.parent, format
+        self._hidden = f".tachy-{format}" if is_folder else f".{path.name}.tachy"
+        self._ledger = Ledger(self._folder / self._hidden, path, settings, overwrite)
         try:
-            done = {key: note for key, note in self._ledger.notes.items() if self._is_there(note.label)}
+            # Once a result is deleted, its name may pass to another input.
+            owners = {note.label: note for note in self._ledger.notes.values()}
+            done = {note.key: note for name, note in owners.items() if self._is_there(name)}
             kept = {key: note.label for key, note in done.items()}
             readable = [item for item in items if not item.problem]
             self._names = _names(readable, kept, SUFFIXES[format]) if is_folder else {items[0].key: path.name}
             for key, name in self._names.items():
                 target = self._folder / name
+                if target in inputs:
+                    raise OptionError(f"{target} is an input. Choose another --output.")
                 if key not in done and not overwrite and self._is_there(name) and target.stat().st_size:
                     raise OptionError(f"{target} exists, and is not the result of this input. {START_OVER}")
-            self._ledger.begin(resuming=bool(done))
             self.pending = [
                 item for item in items if not (item.key in done and done[item.key].holds_for(item))
             ]
-            # Now, or after a kill an old result could pass for a new one.
-            for name in filter(None, (self._names.get(item.key) for item in self.pending)):
-                (self._folder / name).unlink(missing_ok=True)
+            self._resuming, self._begun = bool(done), False
+            if not overwrite:
+                self._begin()
         except BaseException:
             self._ledger.close()
             raise
 
     def write(self, item: Item, outcome: Outcome) -> None:
-        if isinstance(outcome, str):
-            return
-        name = self._names[item.key]
-        target = self._folder / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        self._partial.write_bytes(render(item, outcome, self._format))
-        self._ledger.add(item, name)
-        self._partial.replace(target)
+        with writing(self._path):
+            self._begin()
+            if isinstance(outcome, str):
+                return
+            name = self._names[item.key]
+            target = self._folder / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial = target.with_name(f"{self._hidden}.partial")  # A subfolder may be on another disk.
+            with replacing(target, partial):
+                partial.write_bytes(render(item, outcome, self._format))
+                self._ledger.add(item, name)
 
     def finish(self) -> None:
-        self._partial.unlink(missing_ok=True)
+        pass
 
     def close(self) -> None:
-        self._ledger.close()
+        with writing(self._path):
+            self._ledger.close()
+
+    def _begin(self) -> None:
+        if self._begun:
+            return
+        self._ledger.begin(self._resuming)
+        # All at once, or after a kill an old result could pass for a new one.
+        for name in filter(None, (self._names.get(item.key) for item in self.pending)):
+            (self._folder / name).unlink(missing_ok=True)
+        self._begun = True
 
     def _is_there(self, name: str) -> bool:
         return (self._folder / name).exists()

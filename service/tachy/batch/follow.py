@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, LiveDecoder, open_audio
 from tachy.audio.conform import Samples
 from tachy.batch.formats import json_line, word_records
+from tachy.batch.writing import StandardOutput
 from tachy.live.stream import Stream
 from tachy.live.utterances import LiveResult
 from tachy_engines.errors import TachyError
@@ -66,7 +67,7 @@ def follow(stream: Stream, blocks: Iterator[Samples], name: str, as_json: bool) 
     for error in errors:
         log.error("%s: %s", name, error)
         if as_json:
-            _write(json_line({"audio_filepath": name, "error": str(error)}))
+            printer.output.write(json_line({"audio_filepath": name, "error": str(error)}))
     return not errors
 
 
@@ -75,13 +76,14 @@ class _Printer:
 
     def __init__(self, name: str, as_json: bool) -> None:
         self._name, self._as_json = name, as_json
+        self.output = StandardOutput()
         self._printed = 0
         """Characters of the result under way."""
         self._in_line = False
 
     def print_all(self, stream: Stream) -> None:
         for result in stream:
-            _write(self._json(result) if self._as_json else self._text(result).encode())
+            self.output.write(self._json(result) if self._as_json else self._text(result).encode())
 
     def _json(self, result: LiveResult) -> bytes:
         if not (result.is_final and result.words):
@@ -99,9 +101,3 @@ class _Printer:
         if result.ends_utterance and self._in_line:
             text, self._in_line = text + "\n", False
         return text
-
-
-def _write(data: bytes) -> None:
-    if data:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()

@@ -2,13 +2,14 @@
 
 It is JSON lines, and only ever appended to. The first holds the version and the run's settings. Each later
 one is written just before its result, so a result counts as done only if it is also found in the output.
+A `null` says that the results before it were written whole.
 """
 
 import fcntl
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tachy.batch.inputs import Item
 from tachy_engines.errors import OptionError
@@ -33,6 +34,9 @@ class Ledger:
         self._output, self._settings = output, dict(settings)
         self._earlier_settings: dict[str, str] = {}
         self.notes: dict[str, Note] = {}
+        """The latest for each input, oldest first."""
+        self.unfinished = False
+        """The last result may be cut off."""
         self._file = path.open("a+b")
         try:
             self._lock()
@@ -59,6 +63,12 @@ class Ledger:
 
     def add(self, item: Item, label: str) -> None:
         self._append(Note(item.key, item.stamp, label))
+        self.unfinished = True
+
+    def finish(self) -> None:
+        if self.unfinished:
+            self._append(None)
+            self.unfinished = False
 
     def close(self) -> None:
         self._file.close()
@@ -77,6 +87,13 @@ class Ledger:
         except OSError:
             pass  # Some cluster file systems have no locks.
 
+    def _recall(self, value: Any) -> None:
+        self.unfinished = value is not None
+        if self.unfinished:
+            note = Note(*value)
+            self.notes.pop(note.key, None)
+            self.notes[note.key] = note
+
     def _read(self, path: Path) -> None:
         self._file.seek(0)
         end = 0
@@ -86,8 +103,7 @@ class Ledger:
             try:
                 value = json.loads(line)
                 if end:
-                    note = Note(*value)
-                    self.notes[note.key] = note
+                    self._recall(value)
                 elif (version := value["version"]) == VERSION:
                     self._earlier_settings = {name: value["settings"][name] for name in self._settings}
             except (ValueError, TypeError, KeyError):

@@ -1,21 +1,26 @@
 """All results in one file, one a line, resumable."""
 
+import codecs
 import hashlib
 import json
 import logging
 import os
 import shutil
-from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from tachy.batch.formats import Format, Outcome, render
 from tachy.batch.inputs import Item
 from tachy.batch.ledger import START_OVER, Ledger, Note
+from tachy.batch.writing import replacing, writing
 from tachy_engines.errors import OptionError
 
 log = logging.getLogger("tachy")
+
+_JSON_START = b'{"audio_filepath"'
 
 
 class _Span(NamedTuple):
@@ -32,7 +37,7 @@ class LineOutput:
     def __init__(
         self, path: Path, items: Sequence[Item], format: Format, settings: Mapping[str, str], overwrite: bool
     ) -> None:
-        self._path, self._format = path, format
+        self._path, self._format, self._to_clear = path, format, overwrite
         self._ledger = Ledger(path.with_name(f".{path.name}.tachy"), path, settings, overwrite)
         try:
             wanted = {item.key: item for item in items}
@@ -40,7 +45,8 @@ class LineOutput:
             others = [key for key in found if key not in wanted]
             if others and len(others) == len(found):
                 raise OptionError(f"{path} holds the results of other inputs. {START_OVER}")
-            self._ledger.begin(resuming=bool(found))
+            if not overwrite:
+                self._ledger.begin(resuming=bool(found))
             self._spans: dict[str, _Span] = {}
             for key, (note, span) in found.items():
                 if key not in wanted or note.holds_for(wanted[key]):
@@ -48,7 +54,10 @@ class LineOutput:
                     if key not in self._ledger.notes:
                         self._ledger.add(wanted[key], note.label)
             self._order = [*others, *wanted]
-            self._size = self._arrange()
+            if found and max(span.start + span.size for _, span in found.values()) > path.stat().st_size:
+                with path.open("ab") as file:
+                    file.write(b"\n")
+            self._size = 0 if overwrite else self._arrange()
             self._file = path.open("ab")
         except BaseException:
             self._ledger.close()
@@ -59,58 +68,71 @@ class LineOutput:
 
     def write(self, item: Item, outcome: Outcome) -> None:
         line = render(item, outcome, self._format, one_line=True)
-        if not isinstance(outcome, str):
-            self._ledger.add(item, _name_label(item) if self._format == "jsonl" else _text_label(line))
-        self._file.write(line)
-        self._file.flush()
+        with writing(self._path):
+            if self._to_clear:
+                self._file.truncate(0)
+                self._ledger.begin(resuming=False)
+                self._to_clear = False
+            if not isinstance(outcome, str):
+                name_label = _name_label(item.name, item.offset, round(outcome.duration, 3))
+                self._ledger.add(item, name_label if self._format == "jsonl" else _text_label(line))
+            self._file.write(line)
+            self._file.flush()
         self._spans[item.key] = _Span(self._size, len(line))
         self._size += len(line)
 
     def finish(self) -> None:
-        self._arrange()
+        with writing(self._path):
+            self._arrange()
+            self._ledger.finish()
 
     def close(self) -> None:
-        try:
+        with writing(self._path), closing(self._ledger):
             self._file.close()
-        finally:
-            self._ledger.close()
 
-    def _claims(self, wanted: Mapping[str, Item]) -> defaultdict[str, deque[Note]]:
-        """For each label, the inputs that a line with it may belong to. Those still valid go first."""
+    def _claims(self, wanted: Mapping[str, Item]) -> dict[str, list[Note]]:
+        """For each label, whole and loose, the inputs that a line may belong to. The likeliest is last."""
         noted = self._ledger.notes
         valid = [noted[key] for key, item in wanted.items() if key in noted and noted[key].holds_for(item)]
         others = [note for key, note in noted.items() if key not in wanted]
         stale = [note for key, note in noted.items() if key in wanted and not note.holds_for(wanted[key])]
         # A JSON line names its input, so it can do without a note.
-        unnoted = [item for key, item in wanted.items() if key not in noted and self._format == "jsonl"]
-        claims: defaultdict[str, deque[Note]] = defaultdict(deque)
-        for note in (
-            *valid,
-            *others,
-            *stale,
-            *(Note(one.key, one.stamp, _name_label(one)) for one in unnoted),
-        ):
-            claims[note.label].append(note)
+        unnoted = [
+            Note(key, item.stamp, _name_label(item.name, item.offset, None))
+            for key, item in wanted.items()
+            if key not in noted and self._format == "jsonl"
+        ]
+        claims = defaultdict(list)
+        for note in reversed([*valid, *others, *stale, *unnoted]):
+            for label in {note.label, _loose(note.label)}:
+                claims[label].append(note)
         return claims
 
     def _read(self, wanted: Mapping[str, Item]) -> dict[str, tuple[Note, _Span]]:
-        notes = self._claims(wanted)
-        found, start = {}, 0
+        """A span includes its line end, also where the last line lacks one."""
+        claims = self._claims(wanted)
+        found: dict[str, tuple[Note, _Span]] = {}
         with self._path.open("rb") as file:
-            for number, line in enumerate(file, start=1):
+            start = file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
+            for number, saved in enumerate(file, start=1):
+                line = saved.removesuffix(b"\n") + b"\n"
                 span, start = _Span(start, len(line)), start + len(line)
-                torn = not line.endswith(b"\n")
-                if torn and (self._ledger.notes or _is_cut_off_json(line)):
-                    break
                 label = _json_label(line) if self._format == "jsonl" else _text_label(line)
-                if label is not None and notes[label]:
-                    note = notes[label].popleft()
-                    found[note.key] = note, span
-                elif label is not None and line.strip():
+                if label is None:
+                    continue
+                if note := _take(claims, label, found):
+                    found[note.key] = note._replace(label=label), span
+                elif line.strip() and (saved == line or not self._is_cut_off(saved)):
                     raise OptionError(
                         f"{self._path}, line {number}: this run did not write that. {START_OVER}"
                     )
         return found
+
+    def _is_cut_off(self, line: bytes) -> bool:
+        """A last line with no line end is either a kill's doing or an editor's."""
+        if self._ledger.unfinished:
+            return True
+        return _JSON_START.startswith(line[: len(_JSON_START)]) and not _json_record(line)
 
     def _arrange(self) -> int:
         """Leave just the known lines in the file, in order, and return its size."""
@@ -124,23 +146,32 @@ class LineOutput:
                 file.truncate(size)
             return size
         partial = self._path.with_name(f".{self._path.name}.partial")
-        with self._path.open("rb") as old, partial.open("wb") as new:
+        with replacing(self._path, partial), self._path.open("rb") as old, partial.open("wb") as new:
             for key in self._spans:
                 old.seek(before[key].start)
                 new.write(old.read(before[key].size))
             new.flush()
             os.fsync(new.fileno())
-        shutil.copymode(self._path, partial)
-        partial.replace(self._path)
+            shutil.copymode(self._path, partial)
         return size
 
 
-def _is_cut_off_json(line: bytes) -> bool:
-    return line.startswith(b'{"audio_filepath"') and (b'"words"' in line or not line.endswith(b"}"))
+def _take(claims: Mapping[str, list[Note]], label: str, taken: Container[str]) -> Note | None:
+    for notes in (claims.get(label), claims.get(_loose(label))):
+        while notes:
+            if (note := notes.pop()).key not in taken:
+                return note
+    return None
 
 
-def _name_label(item: Item) -> str:
-    return f"{item.name}|{item.offset}"
+def _name_label(name: object, offset: object, duration: object) -> str:
+    """The duration tells apart excerpts that start together. Other programs save 2.0 as 2."""
+    return "|".join([str(name), *(str(number).removesuffix(".0") for number in (offset, duration))])
+
+
+def _loose(label: str) -> str:
+    """Without the duration, which is unknown once the ledger is deleted."""
+    return label[: label.rfind("|") + 1] or label
 
 
 def _text_label(line: bytes) -> str:
@@ -149,10 +180,15 @@ def _text_label(line: bytes) -> str:
 
 def _json_label(line: bytes) -> str | None:
     """None for a failure, and an empty label for a line that is no result."""
+    record = _json_record(line)
+    if "audio_filepath" in record and "words" in record:
+        return _name_label(record["audio_filepath"], record.get("offset"), record.get("duration"))
+    return None if "audio_filepath" in record and "error" in record else ""
+
+
+def _json_record(line: bytes) -> dict[str, object]:
     try:
         record = json.loads(line)
-        if "words" in record:
-            return f"{record['audio_filepath']}|{record.get('offset')}"
-        return None if "error" in record and "audio_filepath" in record else ""
-    except (ValueError, TypeError, KeyError, AttributeError):
-        return ""
+    except (ValueError, RecursionError):
+        return {}
+    return record if isinstance(record, dict) else {}

@@ -2,14 +2,15 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Protocol
+from typing import Protocol
 
 from tachy.batch.file_output import FileOutput
 from tachy.batch.formats import SUFFIXES, Format, Outcome, render
 from tachy.batch.inputs import Item
 from tachy.batch.line_output import LineOutput
+from tachy.batch.writing import StandardOutput, writing
 from tachy_engines.errors import OptionError
 
 
@@ -18,7 +19,10 @@ class Output(Protocol):
     """The inputs that have no result yet, in order."""
 
     def write(self, item: Item, outcome: Outcome) -> None:
-        """Called for each of `pending`, in order. The result then survives a kill."""
+        """Called for each of `pending`, in order. The result then survives a kill.
+
+        `--overwrite` acts at the first call, so that a run that cannot start costs no results.
+        """
 
     def finish(self) -> None:
         """Called once all of them are written."""
@@ -31,9 +35,8 @@ class StreamOutput:
 
     def __init__(self, path: Path | None, items: Sequence[Item], format: Format) -> None:
         self.pending = list(items)
-        self._format = format
-        self._file: IO[bytes] | None = path.open("wb") if path else None
-        self._stdout = sys.stdout  # A run on Ray points `sys.stdout` elsewhere.
+        self._format, self._name = format, str(path)
+        self._file = path.open("wb") if path else StandardOutput()
         self._on_terminal = path is None and sys.stdout.isatty()
 
     def write(self, item: Item, outcome: Outcome) -> None:
@@ -45,17 +48,20 @@ class StreamOutput:
             # Through `print`, which a progress bar makes room for.
             name = f"{item.described}: "
             print(name * (several and self._format == "text") + data.decode(), end="", flush=True)
+        elif isinstance(self._file, StandardOutput):
+            self._file.write(data)
         else:
-            file = self._file or self._stdout.buffer
-            file.write(data)
-            file.flush()
+            with writing(self._name):
+                self._file.write(data)
+                self._file.flush()
 
     def finish(self) -> None:
         pass
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
+        if not isinstance(self._file, StandardOutput):
+            with writing(self._name):
+                self._file.close()
 
 
 def format_of(output: str | None) -> Format:
@@ -67,31 +73,46 @@ def format_of(output: str | None) -> Format:
 
 
 def open_output(
-    output: str | None, items: Sequence[Item], format: Format, settings: Mapping[str, str], overwrite: bool
+    output: str | None,
+    items: Sequence[Item],
+    format: Format,
+    settings: Mapping[str, str],
+    overwrite: bool,
+    given: Iterable[str] = (),
 ) -> Output:
-    """`settings` are what results depend on, by the names that the user knows them by."""
+    """`settings` are what results depend on, by the names that the user knows them by.
+
+    The paths that were `given` as inputs are never written to.
+    """
     subtitles, several = format in ("srt", "vtt"), len(items) > 1
-    path = Path(output).expanduser() if output and output not in ("-", "/dev/stdout") else None
-    is_stream = path is None or (path.exists() and not path.is_file() and not path.is_dir())
-    is_folder = path is not None and (path.is_dir() or str(output).endswith(os.sep))
-    if subtitles and several and not is_folder:
-        if path is None or path.exists() or path.suffix.lower() in SUFFIXES.values():
-            raise OptionError("Subtitles need a file for each recording. Give a folder as --output.")
-        is_folder = True
-    if path is None or is_stream:
-        return StreamOutput(path, items, format)
-    path = path.resolve()
-    if any(item.name.endswith(path.name) and Path(item.name).resolve() == path for item in items):
-        raise OptionError(f"{output} is an input. Choose another --output.")
-    settings = {**settings, "--format": format}
-    try:
+    # `Path.expanduser` raises on a name such as ~draft.txt.
+    path = Path(os.path.expanduser(output)) if output and output not in ("-", "/dev/stdout") else None  # noqa: PTH111
+    with writing(str(output)):
+        is_stream = path is None or (path.exists() and not path.is_file() and not path.is_dir())
+        is_folder = path is not None and (path.is_dir() or str(output).endswith(os.sep))
+        if subtitles and several and not is_folder:
+            if path is None or path.exists() or path.suffix.lower() in SUFFIXES.values():
+                raise OptionError("Subtitles need a file for each recording. Give a folder as --output.")
+            is_folder = True
+        if path is None or is_stream:
+            return StreamOutput(path, items, format)
+        path, inputs = _real(path), {_real(one) for one in given}
+        if not is_folder and (path in inputs or _is_a_recording(path, items)):
+            raise OptionError(f"{output} is an input. Choose another --output.")
+        settings = {**settings, "--format": format}
         (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)
         # A conversation as text has a line for each turn.
         turns = format == "text" and not several and settings.get("--channels") == "separate"
         if is_folder or subtitles or turns:
-            return FileOutput(path, items, format, settings, overwrite, is_folder)
+            return FileOutput(path, items, format, settings, overwrite, is_folder, inputs)
         return LineOutput(path, items, format, settings, overwrite)
-    except OSError as error:
-        in_the_way = isinstance(error, FileExistsError | NotADirectoryError)
-        cause = "its path has a file where a folder must be" if in_the_way else error.strerror
-        raise OptionError(f"{output} cannot be written: {cause}. Choose another --output.") from None
+
+
+def _real(path: str | Path) -> Path:
+    """Unlike `Path.resolve`, this takes a link that loops."""
+    return Path(os.path.realpath(path))
+
+
+def _is_a_recording(path: Path, items: Sequence[Item]) -> bool:
+    size = path.stat().st_size if path.exists() else None
+    return any(item.stamp and item.size == size and _real(item.name) == path for item in items)

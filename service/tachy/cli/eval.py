@@ -50,6 +50,7 @@ def eval(
 ) -> None:
     """Measure the word error rate and the speed on recordings with known text."""
     from tachy.batch.runner import run_batch
+    from tachy.batch.writing import StandardOutput
     from tachy.scoring import Normalizer, choose_normalizer, count_errors
 
     engine = EngineOptions(
@@ -63,17 +64,14 @@ def eval(
     )
     mix = recognition.ChannelMode.mix
     task = recognition.make_task(boost, boost_file, language, mix, max_audio_seconds, max_file_mb)
-    items = _items_with_text(manifest)
+    items, output = _items_with_text(manifest), StandardOutput()
     pairs: list[tuple[str, str]] = []
 
     def collect(item: "Item", outcome: "Outcome") -> None:
         if item.entry and not isinstance(outcome, str):
             pairs.append((item.entry.text or "", outcome.text))
 
-    with recognition.open_transcriber(model, device, engine, task, live) as (
-        transcriber,
-        devices,
-    ):
+    with recognition.open_transcriber(model, device, engine, task, live) as (transcriber, devices):
         summary = run_batch(items, transcriber, collect)
     if summary.failed:
         log.warning("%d of %d lines failed, and are not in the score.", summary.failed, len(items))
@@ -96,7 +94,7 @@ def eval(
         "device": devices,
         "live": live,
     }
-    print(json.dumps(report), flush=True)
+    output.write(json.dumps(report).encode() + b"\n")
     if summary.failed:
         raise typer.Exit(options.SOME_INPUT_FAILED)
 

@@ -1,8 +1,6 @@
 """`tachy transcribe`."""
 
 import hashlib
-import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from enum import StrEnum
@@ -82,7 +80,7 @@ def transcribe(
 ) -> None:
     """Transcribe recordings of any format and length."""
     from tachy.batch.follow import file_blocks, piped_blocks
-    from tachy.batch.inputs import STDIN, list_inputs
+    from tachy.batch.inputs import STDIN, list_inputs, stdin_is_piped
     from tachy.batch.output import format_of, open_output
 
     engine = EngineOptions(
@@ -97,7 +95,7 @@ def transcribe(
     task = recognition.make_task(boost, boost_file, language, channels, max_audio_seconds, max_file_mb)
     chosen = format.value if format else format_of(output)
     as_spoken = live and output in (None, "-") and chosen in ("text", "jsonl")
-    piped = as_spoken and paths == [STDIN] and not sys.stdin.isatty()
+    piped = as_spoken and paths == [STDIN] and stdin_is_piped()
     if live and task.channels == "separate":
         raise OptionError("A live stream has one channel. Leave out --live or --channels separate.")
     if live and ray is not None:
@@ -108,9 +106,6 @@ def transcribe(
         raise OptionError(
             "Raw samples need --encoding and `--live -`, and give text or jsonl on standard output."
         )
-
-    if output and any(path != STDIN and _same_file(path, output) for path in paths):
-        raise OptionError(f"{output} is an input. Choose another --output.")
 
     one_stream = partial(recognition.open_recognizer, model, device, engine)
     items = [] if piped else list_inputs(paths)
@@ -125,7 +120,8 @@ def transcribe(
         opener = partial(recognition.open_transcriber, model, device, engine, task, live)
         if ray is not None:
             opener = partial(recognition.open_cluster, ray, model, device, engine, task)
-        with closing(open_output(output, items, chosen, _settings(model, task, live), overwrite)) as results:
+        settings, given = _settings(model, task, live), [*paths, *map(str, boost_file or ())]
+        with closing(open_output(output, items, chosen, settings, overwrite, given)) as results:
             succeeded = _run(items, results, opener)
     if not succeeded:
         raise typer.Exit(options.SOME_INPUT_FAILED)
@@ -178,10 +174,6 @@ def _decoder(encoding: str | None, sample_rate: int | None) -> "LiveDecoder":
     if encoding is None:
         return ContainerDecoder()
     return PcmDecoder(encoding, SAMPLE_RATE if sample_rate is None else sample_rate)
-
-
-def _same_file(path: str, other: str) -> bool:
-    return os.path.isfile(path) and os.path.realpath(path) == os.path.realpath(other)  # noqa: PTH113
 
 
 def _settings(model: str, task: "Task", live: bool) -> dict[str, str]:
