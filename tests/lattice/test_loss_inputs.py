@@ -1,8 +1,12 @@
 """What the losses take and what they refuse."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from support.lattice_reference import make_case, reference
 from support.lattice_runs import KINDS, assert_close, make_loss, tensors
@@ -68,6 +72,10 @@ def test_bad_batches_are_refused(change, message, device):
         (lambda case: RnntLoss(reduction="average"), "Unknown reduction"),
         (lambda case: RnntLoss(clamp=-1), "clamp is -1"),
         (lambda case: RnntLoss(fastemit=float("nan")), "fastemit is nan"),
+        (lambda case: RnntLoss(clamp=None), "clamp is None"),
+        (lambda case: RnntLoss(fastemit="0.1"), "fastemit is '0.1'"),
+        (lambda case: TdtLoss([1], sigma=None), "sigma is None"),
+        (lambda case: TdtLoss(5), "durations is 5"),
         (lambda case: TdtLoss([]), "durations is empty"),
         (lambda case: TdtLoss([0]), "at least one above 0"),
         (lambda case: TdtLoss([1, 1]), "distinct"),
@@ -91,3 +99,39 @@ def test_logits_changed_before_the_backward_pass_are_noticed(device):
     logits.add_(torch.ones_like(logits))
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("form", [np.array, torch.tensor, iter])
+def test_durations_may_be_any_list_of_integers(form):
+    case = make_case("rnnt", [6, 4], [3, 2], 5)
+    case = case._replace(logits=np.concatenate([case.logits, case.logits[..., :2]], axis=-1))
+    assert TdtLoss(form([0, 1])).with_gradient(*case)[0] == TdtLoss([0, 1]).with_gradient(*case)[0] < np.inf
+
+
+def test_a_loss_that_is_kept_lets_go_of_its_logits_after_the_backward_pass():
+    leaf, *targets = tensors(make_case("rnnt", [6, 4], [3, 2], 5), "cpu")
+    logits = leaf.requires_grad_() + 1
+    storage, loss = StorageWeakRef(logits.untyped_storage()), RnntLoss()(logits, *targets)
+    del logits
+    assert not storage.expired()
+    loss.backward()
+    assert storage.expired()
+
+
+WITHOUT_NUMBA = """
+import sys, torch
+sys.modules["numba"] = None
+from tachy.losses import CtcLoss
+from tachy_engines.errors import OptionError
+
+for attempt in (CtcLoss(), CtcLoss().with_gradient):
+    try:
+        attempt(torch.zeros(1, 2, 3), [[0]], [2], [1])
+    except OptionError as error:
+        print(error)
+"""
+
+
+def test_the_absence_of_numba_is_explained():
+    run = subprocess.run([sys.executable, "-c", WITHOUT_NUMBA], capture_output=True, text=True)
+    assert run.stdout.count("pip install '.[train]'") == 2, run.stderr

@@ -58,8 +58,8 @@ class _CpuLoss(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, scales: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        _ = ctx.saved_tensors  # Raises if the logits have changed in place since.
-        return torch.from_numpy(ctx.lattice.gradient(scales.numpy())), None, None
+        (logits,) = ctx.saved_tensors
+        return torch.from_numpy(ctx.lattice.gradient(logits.detach().numpy(), scales.numpy())), None, None
 
 
 class _CudaLoss(torch.autograd.Function):

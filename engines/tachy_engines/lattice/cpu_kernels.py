@@ -8,9 +8,16 @@ from collections.abc import Callable
 from math import exp, inf, log
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from tachy_engines.errors import OptionError
+from tachy_engines.lattice.problem import TRAIN_INSTALL_HINT
+
+try:
+    import numba as numba
+except ImportError:
+    raise OptionError(f"Losses on the CPU need Numba. {TRAIN_INSTALL_HINT}") from None
 
 Array = NDArray[Any]
 

@@ -26,13 +26,14 @@ class CpuLattice:
     """Runs both sweeps when made. `logits` are contiguous float32 or float64, and `targets` are checked."""
 
     def __init__(self, rule: Rule, shape: Shape, logits: Array, targets: Targets, threads: int) -> None:
-        self._rule, self._shape, self._logits = rule, shape, logits
+        self._rule, self._shape = rule, shape
+        self._frames_per_task = max(1, _LOGITS_PER_TASK // logits[0, 0].size)
         self._threads = threads if logits.size > _LOGITS_PER_TASK else 1
         self._arcs = np.array(rule.arcs, np.int64)
         self.utterances = [
             self._allocate(labels[:count], frames) for labels, frames, count in zip(*targets, strict=True)
         ]
-        self._run([task for row in range(shape.batch) for task in self._arc_tasks(row)])
+        self._run([task for row in range(shape.batch) for task in self._arc_tasks(row, logits[row])])
         final_states = 2 if rule.ctc else 1
         self._run(
             [partial(kernels.sweep_forward, u.weights, self._arcs, u.alpha) for u in self.utterances]
@@ -44,14 +45,14 @@ class CpuLattice:
         likelihoods = np.array([u.beta[0, 0] for u in self.utterances])
         self.losses: Array = (-(1 + rule.fastemit) * likelihoods).astype(logits.dtype)
 
-    def gradient(self, scales: Array) -> Array:
-        """Of the losses, each weighted by its scale."""
-        gradient = np.zeros(self._logits.shape, self._logits.dtype)
+    def gradient(self, logits: Array, scales: Array) -> Array:
+        """Of the losses, each weighted by its scale. Keeping `logits` would stop autograd freeing them."""
+        gradient = np.zeros(logits.shape, logits.dtype)
         self._run(
             [
                 task
                 for row in np.flatnonzero(self.losses != np.inf).tolist()
-                for task in self._gradient_tasks(row, float(scales[row]), gradient[row])
+                for task in self._gradient_tasks(row, logits[row], float(scales[row]), gradient[row])
             ]
         )
         return gradient
@@ -62,8 +63,8 @@ class CpuLattice:
         alpha, beta = np.empty((2, frames + 1, states))
         return Utterance(labels, norms, np.empty((frames, states, len(self._arcs))), alpha, beta)
 
-    def _arc_tasks(self, row: int) -> list[Callable[[], None]]:
-        u, logits, shape = self.utterances[row], self._logits[row], self._shape
+    def _arc_tasks(self, row: int, logits: Array) -> list[Callable[[], None]]:
+        u, shape = self.utterances[row], self._shape
         if self._rule.ctc:
             return self._split(
                 row, partial(kernels.ctc_arcs, logits, u.labels, shape.blank, u.norms, u.weights)
@@ -71,8 +72,8 @@ class CpuLattice:
         lattice = (logits, u.labels, self._arcs, shape.tokens, shape.blank, float(self._rule.sigma))
         return self._split(row, partial(kernels.transducer_arcs, *lattice, u.norms, u.weights))
 
-    def _gradient_tasks(self, row: int, scale: float, out: Array) -> list[Callable[[], None]]:
-        u, logits, shape = self.utterances[row], self._logits[row], self._shape
+    def _gradient_tasks(self, row: int, logits: Array, scale: float, out: Array) -> list[Callable[[], None]]:
+        u, shape = self.utterances[row], self._shape
         common = (u.alpha, u.beta, float(self._rule.clamp), scale, out)
         if self._rule.ctc:
             return self._split(
@@ -82,8 +83,7 @@ class CpuLattice:
         return self._split(row, partial(kernels.transducer_gradient, *lattice, u.norms, u.weights, *common))
 
     def _split(self, row: int, kernel: Callable[[int, int], None]) -> list[Callable[[], None]]:
-        frames = len(self.utterances[row].weights)
-        step = max(1, _LOGITS_PER_TASK // self._logits[0, 0].size)
+        frames, step = len(self.utterances[row].weights), self._frames_per_task
         return [partial(kernel, first, min(first + step, frames)) for first in range(0, frames, step)]
 
     def _run(self, tasks: Sequence[Callable[[], None]]) -> None:

@@ -1,12 +1,11 @@
 """The RNN-T, TDT and CTC losses, for torch tensors, NumPy arrays and CUDA arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tachy_engines.errors import OptionError
 from tachy_engines.lattice.problem import (
     LossInputError,
     Reduction,
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
     from tachy_engines.lattice.device_arrays import Workspace
 
-TRAIN_INSTALL_HINT = "In tachy's folder run `pip install '.[train]'`."
 _LEGACY_STREAM = 1
 """The CUDA array interface's name for the default stream, which the driver also takes."""
 
@@ -57,10 +55,7 @@ class _Loss:
         return self._on_cpu(np.asarray(logits), targets)
 
     def _on_cpu(self, logits: Any, targets: Targets) -> tuple[Any, Any]:
-        try:
-            import numba
-        except ImportError:
-            raise OptionError(f"Losses on the CPU need Numba. {TRAIN_INSTALL_HINT}") from None
+        from tachy_engines.lattice.cpu_kernels import numba
         from tachy_engines.lattice.cpu_lattice import CpuLattice
 
         if logits.dtype.kind != "f" or logits.dtype.itemsize > 8:
@@ -71,7 +66,7 @@ class _Loss:
         widened = np.ascontiguousarray(logits, np.float64 if logits.dtype.itemsize == 8 else np.float32)
         threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         lattice = CpuLattice(self._rule, shape, widened, targets, threads)
-        gradient = lattice.gradient(np.full(shape.batch, self._rule.row_weight(shape.batch)))
+        gradient = lattice.gradient(widened, np.full(shape.batch, self._rule.row_weight(shape.batch)))
         return self._rule.reduce(lattice.losses), gradient.astype(logits.dtype, copy=False)
 
     def _on_gpu(self, logits: Any, targets: Targets, stream: int | None) -> tuple[Any, Any]:
@@ -140,7 +135,7 @@ class TdtLoss(_Loss):
 
     def __init__(
         self,
-        durations: Sequence[int],
+        durations: Iterable[int],
         *,
         blank: int = -1,
         sigma: float = 0.0,
@@ -149,9 +144,12 @@ class TdtLoss(_Loss):
         reduction: Reduction = "mean",
         validate: bool = True,
     ) -> None:
-        if len(durations) == 0:
+        if not isinstance(durations, Iterable):
+            raise LossInputError(f"durations is {durations!r}. List them, as in [0, 1, 2, 3, 4].")
+        listed = tuple(durations.tolist() if hasattr(durations, "tolist") else durations)
+        if not listed:
             raise LossInputError("durations is empty. Give the model's, or use RnntLoss.")
-        super().__init__(Rule(False, blank, tuple(durations), sigma, fastemit, clamp, reduction), validate)
+        super().__init__(Rule(False, blank, listed, sigma, fastemit, clamp, reduction), validate)
 
 
 class CtcLoss(_Loss):

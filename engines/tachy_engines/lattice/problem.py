@@ -8,7 +8,7 @@ ends in either of its last two states. The losses differ only in the arcs betwee
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from tachy_engines.errors import TachyError
 
 Reduction = Literal["none", "sum", "mean"]
+
+TRAIN_INSTALL_HINT = "In tachy's folder run `pip install '.[train]'`."
 
 
 class LossInputError(TachyError, ValueError):
@@ -58,10 +60,10 @@ class Rule:
         if not isinstance(self.blank, Integral):
             raise LossInputError(f"blank is {self.blank!r}. Use a token's index.")
         for name in ("sigma", "fastemit"):
-            if not 0 <= getattr(self, name) < math.inf:
-                raise LossInputError(f"{name} is {getattr(self, name)}. Use 0 or a positive number.")
-        if not self.clamp > 0:
-            raise LossInputError(f"clamp is {self.clamp}. Use a positive number, or leave it out.")
+            if not (isinstance(value := getattr(self, name), Real) and 0 <= float(value) < math.inf):
+                raise LossInputError(f"{name} is {value!r}. Use 0 or a positive number.")
+        if not (isinstance(self.clamp, Real) and self.clamp > 0):
+            raise LossInputError(f"clamp is {self.clamp!r}. Use a positive number, or leave it out.")
         if self.durations and not (
             all(isinstance(duration, Integral) and 0 <= duration < 2**16 for duration in self.durations)
             and len(set(self.durations)) == len(self.durations)

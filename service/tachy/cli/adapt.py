@@ -4,6 +4,7 @@ import importlib.util
 import json
 import math
 import os
+import tempfile
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -42,7 +43,7 @@ def adapt(
     """Teach a model your vocabulary and voices, from your own transcribed clips."""
     from tachy_engines.checkpoints import load_checkpoint
     from tachy_engines.lattice.device import resolve_one_device
-    from tachy_engines.lattice.losses import TRAIN_INSTALL_HINT
+    from tachy_engines.lattice.problem import TRAIN_INSTALL_HINT
 
     engine = EngineOptions(
         cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
@@ -55,11 +56,15 @@ def adapt(
         raise OptionError(f"Adapting needs {' and '.join(missing)}. {TRAIN_INSTALL_HINT}")
     if not manifest.exists():
         raise OptionError(f"There is no {manifest}. Check the path.")
-    output = output.expanduser()
+    output = Path(os.path.expanduser(output))  # noqa: PTH111  # Path's own fails on ~draft.
+    if output == Path("starter") or str(output).startswith("~"):  # Names that would be read as another place.
+        output = output.absolute()
     _check_output(output)
     device = resolve_one_device(device)
     checkpoint = load_checkpoint(model)
-    if checkpoint.folder and output.exists() and output.samefile(checkpoint.folder):
+    # In a folder with a .nemo file, the new model would be loaded in that one's place.
+    source = checkpoint.folder or Path(os.path.expanduser(model))  # noqa: PTH111
+    if output.exists() and source.exists() and output.samefile(source):
         raise OptionError(
             f"{output} holds the model being adapted, which would be lost. Choose another --output."
         )
@@ -86,8 +91,12 @@ def adapt(
 
 def _check_output(output: Path) -> None:
     """Now, rather than after the training."""
-    nearest = next(path for path in (output, *output.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise OptionError(f"Cannot write a model to {output}. Choose a folder that you may write to.")
+    nearest = next(path for path in (output, *output.absolute().parents) if os.path.lexists(path))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError:
+        raise OptionError(
+            f"Cannot write a model to {output}. Choose a folder that you may write to."
+        ) from None
     if (output / "config.json").exists():
         raise OptionError(f"{output} holds a model of another format. Choose another --output.")
