@@ -1,6 +1,8 @@
 """`tachy adapt`, on a toy language."""
 
 import json
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,8 @@ from tachy.labels import Labeller
 from tachy.scoring import count_errors
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
+
+PARAKEET = Path(__file__).parents[1] / "fixtures" / "oracles" / "nemo" / "parakeet-tdt_ctc-110m.nemo"
 
 
 @pytest.fixture(scope="module")
@@ -111,15 +115,94 @@ def test_wrong_usage_writes_nothing(arguments, message, model, tone_manifest, tm
     assert not result.stdout and not paths["new"].exists()
 
 
+def few_clips(tone_manifest, folder, **fields):
+    rows = [{"audio_filepath": str(tone_manifest.with_name(f"{n}.wav")), "text": "ba"} for n in range(2)]
+    (folder / "few.jsonl").write_text("\n".join(json.dumps(row | fields) for row in rows))
+    return folder / "few.jsonl"
+
+
+def adapt_briefly(manifest, output, model):
+    return tachy("adapt", manifest, "-o", output, "--model", model, "--device", "cpu", "--steps", 1)
+
+
+@pytest.mark.parametrize("text", ["", "-"])
+def test_a_manifest_without_words_does_not_teach_silence(text, model, tone_manifest, tmp_path):
+    result = adapt_briefly(few_clips(tone_manifest, tmp_path, text=text), tmp_path / "new", model)
+    assert result.exit_code == 2 and "has any words" in result.stderr
+    assert not (tmp_path / "new").exists()
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_the_work(model, tone_manifest, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "unmounted")
+    for output in (tmp_path / "link", tmp_path / "link" / "new", "/proc/new"):
+        result = adapt_briefly(tone_manifest, output, model)
+        assert result.exit_code == 2 and result.stderr.startswith("error: Cannot write")
+
+
+def test_the_folder_of_a_nemo_file_keeps_its_model(tone_manifest, tmp_path):
+    shutil.copy(PARAKEET, tmp_path)
+    result = adapt_briefly(few_clips(tone_manifest, tmp_path), tmp_path, tmp_path)
+    assert result.exit_code == 2 and "holds the model being adapted" in result.stderr
+    assert load_checkpoint(tmp_path).fingerprint == load_checkpoint(PARAKEET).fingerprint
+
+
+@pytest.mark.parametrize("name", ["starter", "~draft"])
+def test_the_output_is_reported_by_a_name_that_loads_it(name, model, tone_manifest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = adapt_briefly(few_clips(tone_manifest, tmp_path), f"./{name}", model)
+    assert json.loads(result.stdout)["output"] == str(tmp_path / name)
+
+
+def test_an_interruption_leaves_the_earlier_model(model, tone_manifest, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    earlier = untrained_model(tmp_path / "earlier", (0, 1))
+    files = {file.name: file.read_bytes() for file in earlier.iterdir()}
+    monkeypatch.setattr("tachy_engines.lattice.training.Trainer.step", interrupt)
+    result = adapt_briefly(few_clips(tone_manifest, tmp_path), earlier, model)
+    assert (result.exit_code, result.stdout) == (130, "")
+    assert {file.name: file.read_bytes() for file in earlier.iterdir()} == files
+
+
+def test_the_manifests_language_chooses_the_scoring_as_in_eval(teach, tone_manifest, tmp_path):
+    # Only the English normaliser joins "o o" into a number, and the text alone does not look English.
+    manifest = few_clips(tone_manifest, tmp_path, text="o o o o ba", lang="en")
+    model = teach(()).after
+    before = json.loads(adapt_briefly(manifest, tmp_path / "new", model).stdout)["wer_before"]
+    (aside,) = choose_set_aside(read_lessons(manifest, load_checkpoint(model), None, pytest.fail))
+    manifest.write_text(manifest.read_text().splitlines()[aside])
+    assert before == json.loads(tachy("eval", manifest, "--model", model, "--device", "cpu").stdout)["wer"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "taught"),
+    [
+        (["HE WENT HOME AGAIN", "OK"], ["he went home again", "ok"]),
+        (
+            ["HE WENT HOME AGAIN", "Ask IBM", "IBM", "A B C D E"],
+            ["he went home again", "Ask IBM", "IBM", "A B C D E"],
+        ),
+    ],
+)
+def test_a_corpus_in_capitals_is_lowered_alone_or_among_other_clips(texts, taught, model, tmp_path):
+    vocabulary = Vocabulary((*CHARACTERS, *map(str.upper, CHARACTERS[2:])))
+    manifest = tmp_path / "m.jsonl"
+    manifest.write_text("\n".join(json.dumps({"audio_filepath": "a.wav", "text": text}) for text in texts))
+    lessons = read_lessons(
+        manifest, replace(load_checkpoint(model), vocabulary=vocabulary), None, pytest.fail
+    )
+    assert [vocabulary.decode(lesson.labels) for lesson in lessons] == taught
+
+
 def test_a_parakeet_file_adapts_by_the_strength_given(tone_manifest, tmp_path):
-    model = Path(__file__).parents[1] / "fixtures" / "oracles" / "nemo" / "parakeet-tdt_ctc-110m.nemo"
     manifest = tone_manifest.with_name("few.jsonl")
     manifest.write_text("\n".join(tone_manifest.read_text().splitlines()[:4]))
-    original, changes = load_checkpoint(model), []
+    original, changes = load_checkpoint(PARAKEET), []
     for strength in (1, 0.25):
         arguments = (
             "--model",
-            model,
+            PARAKEET,
             "--device",
             "cpu",
             "--threads",

@@ -1,4 +1,4 @@
-"""The steps of `tachy adapt`: encode once, score, train, score again, save."""
+"""The steps of `tachy adapt`: encode once, score, train, save, score again."""
 
 import logging
 from collections import ChainMap
@@ -15,7 +15,7 @@ from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.encoder import open_encoder
-from tachy_engines.errors import ModelError
+from tachy_engines.errors import ModelError, OptionError
 from tachy_engines.lattice.batches import Example, make_example
 from tachy_engines.lattice.head import Floats, Head
 from tachy_engines.lattice.training import Recipe, Trainer, training_on
@@ -64,6 +64,10 @@ def adapt_model(
 
     lessons = read_lessons(manifest, checkpoint, language, skip)
     choose_set_aside(lessons)  # Refuses too few clips before the engine is built.
+    if not any(character.isalnum() for lesson in lessons for character in lesson.text):
+        raise OptionError(f'No usable line of {manifest} has any words. Put each transcript in its "text".')
+    listed = {lesson.entry.language for lesson in lessons}
+    language = language or (listed.pop() if len(listed) == 1 else None)
     with training_on(device, options.threads):
         encoded: list[tuple[Lesson, Example]] = []
         with open_encoder(checkpoint, device, options) as encoder, Stage("Encoding", len(lessons)) as stage:

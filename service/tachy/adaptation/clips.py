@@ -1,6 +1,7 @@
 """A manifest's clips, checked, labelled and run through the frozen encoder."""
 
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -22,6 +23,8 @@ MOST_SET_ASIDE = 200
 _CLIPS_AT_ONCE = 64
 _SHORTEST_SECONDS = 0.1
 _MOST_TOKENS_A_SECOND = 50
+_MOST_ACRONYMS = 3
+"""A text with more words than this, all in capitals, is from a corpus that is written so."""
 
 Skip = Callable[[int, str], None]
 """Is told a manifest's line, and why it cannot be used."""
@@ -38,7 +41,6 @@ def read_lessons(manifest: Path, checkpoint: Checkpoint, language: str | None, s
     entries = read_manifest(manifest)
     labeller, prompts = Labeller(checkpoint.vocabulary), checkpoint.config.prompts
     choose_prompt(prompts, language)
-    # Some corpora are all in capitals, which is not something to teach.
     shouted = "".join(entry.text or "" for entry in entries if isinstance(entry, Entry)).isupper()
     lessons = []
     for entry in entries:
@@ -46,7 +48,7 @@ def read_lessons(manifest: Path, checkpoint: Checkpoint, language: str | None, s
             skip(entry.line, entry.problem)
         elif entry.text is None:
             skip(entry.line, '"text" is missing. Give each clip its transcript.')
-        elif (labels := labeller.tokens(entry.text.lower() if shouted else entry.text)) is None:
+        elif (labels := labeller.tokens(_unshouted(entry.text, shouted))) is None:
             word = next((word for word in entry.text.split() if labeller.spelling(word) is None), entry.text)
             skip(entry.line, f"The model cannot spell {word!r:.40}. Write it out as it is spoken.")
         else:
@@ -57,6 +59,12 @@ def read_lessons(manifest: Path, checkpoint: Checkpoint, language: str | None, s
             except OptionError as error:
                 skip(entry.line, str(error))
     return lessons
+
+
+def _unshouted(text: str, all_shouted: bool) -> str:
+    """Some corpora are all in capitals, which is not something to teach, even from a part of a manifest."""
+    shouted = all_shouted or (text.isupper() and len(re.findall(r"\w{2,}\S*", text)) > _MOST_ACRONYMS)
+    return text.lower() if shouted else text
 
 
 def encode_lessons(
