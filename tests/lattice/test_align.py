@@ -78,6 +78,33 @@ def test_words_that_cannot_be_spelt_take_the_gap_they_stand_in(align):
     assert "cannot spell 2 word(s), such as '42'" in transcript.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("between", "closing"),
+    [
+        ("\n- ", 0),
+        (" ! - ", 1),
+        (" \u266a\n\u266a ", 1),
+        (" \u00bb \u00ab ", 1),
+        (" ( - ", 0),
+        (" \u2014 ", 1),
+        (" !\n", 1),
+    ],
+)
+def test_a_mark_on_its_own_stays_with_the_words_that_it_opens_or_closes(teach, between, closing):
+    (first, said), (second, answered) = utterance(505, 4), utterance(506, 4)
+    text = between.join(" ".join(word for word, _, _ in part) for part in (said, answered))
+    checkpoint = load_checkpoint(teach(()).after)
+    with open_encoder(checkpoint, "cpu", OPTIONS) as encoder:
+        audio = np.concatenate([first, np.tile(first[:3000], 10), second])
+        words = Alignment(checkpoint, text).run(audio, encoder, Head(checkpoint, OPTIONS)).words
+    before, *marks, after = words[3:-3]
+    assert after.start - before.end > 1
+    times = [before.end] * closing + [after.start] * (len(marks) - closing)
+    assert [mark[:4] for mark in marks] == [
+        (mark, time, time, 1) for mark, time in zip(between.split(), times, strict=True)
+    ]
+
+
 def test_silence_holds_no_word(align):
     assert (
         max(word.confidence for word in align(np.zeros(48_000, np.float32), ["ba", "do"]).words)
@@ -141,12 +168,18 @@ def test_every_format_keeps_case_and_punctuation(command, tmp_path):
 def test_bad_inputs(command, tmp_path):
     (tmp_path / "empty.txt").write_text(" ...\n")
     (tmp_path / "digits.txt").write_text("12 34")
+    (tmp_path / "a.srt").write_text("1\n00:00:00,000 --> 00:00:02,000\nba do\n")
+    (tmp_path / "a.vtt").write_text("WEBVTT\n\n00:00.000 --> 00:02.000 align:start\nba do\n")
+    (tmp_path / "a.rtf").write_text(r"{\rtf1\ansi \f0\fs24 ba do}")
     soundfile.write(tmp_path / "blip.wav", np.zeros(10), 16_000)
     for result, status, message in [
         (command(text="empty.txt"), 2, "has no words"),
         (command(text="digits.txt"), 2, "cannot spell any word"),
         (command(text="gone.txt"), 2, "cannot be read"),
         (command(text="a.wav"), 2, "not a text file"),
+        (command(text="a.srt"), 2, "is subtitles"),
+        (command(text="a.vtt"), 2, "is subtitles"),
+        (command(text="a.rtf"), 2, "is rich text"),
         (command("--output", tmp_path / "a.txt"), 2, "one of the inputs"),
         (command("--output", tmp_path / "no" / "a.srt"), 2, "Cannot write"),
         (command(audio="gone.wav"), 1, "gone.wav"),
@@ -154,6 +187,21 @@ def test_bad_inputs(command, tmp_path):
     ]:
         assert (result.exit_code, result.stdout) == (status, "") and message in result.stderr
     assert "error" in json.loads(command("--format", "jsonl", audio="empty.txt").stdout)
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_the_work(command, tmp_path):
+    (tmp_path / "link.srt").symlink_to(tmp_path / "unmounted" / "a.srt")
+    for output in (tmp_path / "link.srt", f"{tmp_path}/folder/", "/proc/a.srt"):
+        result = command("--output", output)
+        assert result.exit_code == 2 and result.stderr.startswith("error: Cannot write")
+
+
+def test_a_tilde_in_the_output_means_home_only_before_a_slash(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    for given, name in [("~/a.srt", "a.srt"), ("~draft.srt", "~draft.srt")]:
+        assert command(f"--output={given}").exit_code == 0
+        assert (tmp_path / name).read_text() == command("--format", "srt").stdout
 
 
 def test_the_starter_times_real_speech(tmp_path):

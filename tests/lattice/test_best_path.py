@@ -57,6 +57,11 @@ def test_scripts_without_spaces_are_timed_by_the_character():
     assert [vocabulary.decode(word.tokens) for word in words] == ["\u4f60", "\u597d", "ok", "a b", ""]
 
 
+def test_invisible_characters_are_no_words():
+    words = written_words("a \u200b b\u00ad\n\u200e\nc", Vocabulary(CHARACTERS))
+    assert [word.text for word in words] == ["a", "b\u00ad", "c"]
+
+
 @pytest.mark.parametrize("swap", [False, True])
 def test_words_beside_an_omission_stay_with_their_sentence(swap):
     texts = [

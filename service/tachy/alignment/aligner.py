@@ -1,6 +1,7 @@
 """From a recording and its text to timed words."""
 
 import math
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice
@@ -21,6 +22,7 @@ LOW_CONFIDENCE = 0.05
 _CONTEXT_WORDS = 4
 """The predictor starts afresh this far before each stretch, as it was never trained on long texts."""
 _STRETCHES_AT_ONCE = 32
+_CUE_TIMES = re.compile(r"\d:\d\d[.,]\d{3} *--> *\d")
 
 
 class Alignment:
@@ -29,6 +31,10 @@ class Alignment:
     def __init__(self, checkpoint: Checkpoint, text: str, language: str | None = None) -> None:
         self._checkpoint = checkpoint
         self._prompt, self._language = choose_prompt(checkpoint.config.prompts, language)
+        if _CUE_TIMES.search(text):
+            raise OptionError("The text is subtitles. Take out their numbers and times, and give the words.")
+        if text.startswith("{\\rtf"):
+            raise OptionError("The text is rich text (RTF). Save it as plain text.")
         self._words = written_words(text, checkpoint.vocabulary)
         if not any(word.key for word in self._words):
             raise OptionError("The text has no words. Give the recording's transcript, as plain text.")
@@ -117,9 +123,11 @@ def _filled(written: Sequence[WrittenWord], timed: Sequence[Word | None]) -> lis
         end = max(start, following.start if following else start + count)
         share = (end - start) / max(count, 1)
         for loose, _ in own:
-            end = start + share * bool(loose.key)
-            words.append(Word(loose.text, round(start, 3), round(end, 3), 0.0 if loose.key else 1.0))
-            start = end
+            if loose.opens and not count:
+                start = end
+            reached = start + share * bool(loose.key)
+            words.append(Word(loose.text, round(start, 3), round(reached, 3), 0.0 if loose.key else 1.0))
+            start = reached
     return words
 
 

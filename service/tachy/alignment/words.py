@@ -22,6 +22,8 @@ class WrittenWord:
     """Empty for bare punctuation."""
     tokens: list[int]
     """Empty if the model cannot spell it."""
+    opens: bool = False
+    """Whether it is bare punctuation that belongs with the words after it."""
 
 
 @dataclass(slots=True)
@@ -46,7 +48,23 @@ def written_words(text: str, vocabulary: Vocabulary) -> list[WrittenWord]:
             tokens = [token for token in tokens if vocabulary.surfaces[token] != " "]
         return tokens[:_MAX_WORD_TOKENS] if comparable(word) else []
 
-    return [WrittenWord(word, comparable(word), tokens_of(word)) for word in _WORD.findall(text)]
+    words: list[WrittenWord] = []
+    for line in text.splitlines():
+        previous = ""
+        for word in _WORD.findall(line):
+            if any(map(str.isprintable, word)):
+                key = comparable(word)
+                words.append(WrittenWord(word, key, tokens_of(word), not key and _opens(word, previous)))
+                previous = word
+    return words
+
+
+def _opens(mark: str, previous: str) -> bool:
+    """An opening bracket or quote, a new speaker's dash, or a mark that starts its line."""
+    category = unicodedata.category(mark[0])
+    if not previous:
+        return category not in ("Pe", "Pf")
+    return category in ("Ps", "Pi") or (category == "Pd" and previous[-1] in ".?!\u2026")
 
 
 def heard_words(tokens: Iterable[tuple[int, int]], vocabulary: Vocabulary) -> list[HeardWord]:

@@ -1,6 +1,8 @@
 """`tachy align`."""
 
+import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -24,7 +26,7 @@ def align(
         OutputFormat | None,
         setting("format", "By default what --output's name implies, or text: a word a line."),
     ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")] = None,
     language: recognition.Language = None,
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
@@ -45,32 +47,45 @@ def align(
     engine = EngineOptions(
         cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
     )
-    output = None if output == Path("-") else output
-    chosen = format.value if format else format_of(str(output) if output else None)
-    if output:
-        _check_output(output, audio, text_file)
+    chosen = format.value if format else format_of(output)
+    target = _checked_output(output, audio, text_file) if output and output != "-" else None
     try:
         transcript = _align(audio, read_text(text_file), language, model, device, engine)
     except AudioError as error:
         log.error("%s: %s", audio, error)
-        if chosen == "jsonl" and not output:
+        if chosen == "jsonl" and not target:
             sys.stdout.buffer.write(render(Item(str(audio), None), str(error), chosen))
         raise typer.Exit(options.SOME_INPUT_FAILED) from None
     for warning in transcript.warnings:
         log.warning("%s", warning)
     result = _table(transcript) if chosen == "text" else render(Item(str(audio), None), transcript, chosen)
-    if output:
-        output.write_bytes(result)
+    if target:
+        target.write_bytes(result)
     else:
         sys.stdout.buffer.write(result)
         sys.stdout.buffer.flush()
 
 
-def _check_output(output: Path, *inputs: Path) -> None:
-    if output.is_dir() or not output.parent.is_dir():
-        raise OptionError(f"Cannot write {output}. Name a file in a folder that exists.")
+def _checked_output(name: str, *inputs: Path) -> Path:
+    """Now, rather than after the whole recording is heard."""
+    output = Path(os.path.expanduser(name))  # noqa: PTH111  # Path's own fails on ~draft.srt.
+    if name.endswith(os.sep) or not _is_writable(output):
+        raise OptionError(
+            f"Cannot write {name}. Name a file in a folder that exists, and that you may write to."
+        )
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise OptionError(f"{output} is one of the inputs. Choose another --output.")
+    return output
+
+
+def _is_writable(file: Path) -> bool:
+    if file.exists():  # Opening a pipe to try it would end its reader.
+        return not file.is_dir() and os.access(file, os.W_OK)
+    try:
+        tempfile.TemporaryFile(dir=file.resolve().parent).close()
+    except OSError:
+        return False
+    return True
 
 
 def _align(
