@@ -174,6 +174,9 @@ def test_an_output_may_start_with_a_tilde(texts):
         ("transcribe --live clips/1.wav >/dev/full", 2, "Standard output cannot be written: No space"),
         ("eval list.jsonl >/dev/full", 2, "Standard output cannot be written: No space"),
         ("transcribe clips -o /dev/full", 2, "/dev/full cannot be written: No space"),
+        ("align clips/1.wav words.txt >/dev/full", 2, "Standard output cannot be written: No space"),
+        ("align clips/1.wav words.txt -o /dev/full", 2, "/dev/full cannot be written: No space"),
+        ("align clips/1.wav words.txt >&-", 2, "Standard output is closed."),
         ("transcribe clips >&-", 2, "Standard output is closed."),
         ("transcribe --live - <&-", 1, "-: Nothing is piped"),
         ("eval - <&-", 2, "Nothing is piped"),
@@ -182,9 +185,16 @@ def test_an_output_may_start_with_a_tilde(texts):
 def test_a_stream_that_is_full_or_closed_is_one_error_line(line, status, error, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     Path("list.jsonl").write_text('{"audio_filepath": "clips/1.wav", "text": "a"}\n')
+    Path("words.txt").write_text("a\n")
     run = subprocess.run(["sh", "-c", f'"$@" {line}', "sh", *TACHY], capture_output=True, text=True)
     assert run.returncode == status
     assert run.stderr.splitlines()[-1].startswith(f"error: {error}")
+
+
+def test_with_standard_error_closed_only_results_are_printed(texts):
+    command = ["sh", "-c", '"$@" transcribe clips/1.wav 2>&-', "sh", *TACHY]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (0, texts[0] + "\n")
 
 
 def test_odd_file_names_stay_text():

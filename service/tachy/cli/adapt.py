@@ -70,6 +70,7 @@ def adapt(
         )
 
     from tachy.adaptation.adapt import adapt_model
+    from tachy.batch.writing import StandardOutput
 
     log.info("Using %s on %s.", checkpoint.name, device)
     outcome = adapt_model(
@@ -84,7 +85,7 @@ def adapt(
         language=language,
     )
     log.info("Use it with --model %s", output)
-    print(json.dumps(outcome._asdict()))
+    StandardOutput().write(f"{json.dumps(outcome._asdict())}\n".encode())
     if outcome.skipped:
         raise typer.Exit(options.SOME_INPUT_FAILED)
 

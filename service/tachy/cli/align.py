@@ -1,7 +1,6 @@
 """`tachy align`."""
 
 import os
-import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
@@ -43,27 +42,28 @@ def align(
     from tachy.batch.inputs import Item
     from tachy.batch.output import format_of
     from tachy.batch.textfile import read_text
+    from tachy.batch.writing import StandardOutput, writing
 
     engine = EngineOptions(
         cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
     )
     chosen = format.value if format else format_of(output)
-    target = _checked_output(output, audio, text_file) if output and output != "-" else None
+    target = _checked_output(output, audio, text_file) if output and output != "-" else StandardOutput()
     try:
         transcript = _align(audio, read_text(text_file), language, model, device, engine)
     except AudioError as error:
         log.error("%s: %s", audio, error)
-        if chosen == "jsonl" and not target:
-            sys.stdout.buffer.write(render(Item(str(audio), None), str(error), chosen))
+        if chosen == "jsonl" and isinstance(target, StandardOutput):
+            target.write(render(Item(str(audio), None), str(error), chosen))
         raise typer.Exit(options.SOME_INPUT_FAILED) from None
     for warning in transcript.warnings:
         log.warning("%s", warning)
     result = _table(transcript) if chosen == "text" else render(Item(str(audio), None), transcript, chosen)
-    if target:
-        target.write_bytes(result)
+    if isinstance(target, StandardOutput):
+        target.write(result)
     else:
-        sys.stdout.buffer.write(result)
-        sys.stdout.buffer.flush()
+        with writing(target):
+            target.write_bytes(result)
 
 
 def _checked_output(name: str, *inputs: Path) -> Path:

@@ -85,7 +85,8 @@ class _StderrHandler(logging.Handler):
         text = "".join(
             char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in self.format(record)
         )
-        print(prefix + text, file=sys.stderr, flush=True)
+        if sys.stderr:  # When it is closed, `print` would put the line among the results.
+            print(prefix + text, file=sys.stderr, flush=True)
 
 
 def log_to_stderr() -> None:
