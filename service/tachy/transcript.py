@@ -15,6 +15,8 @@ UNSPACED_SCRIPTS = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 
 _SPACE_IN_UNSPACED_TEXT = re.compile(f"(?<=[{UNSPACED_SCRIPTS}]) (?=[{UNSPACED_SCRIPTS}])")
 _SENTENCE_END = re.compile("[.?!\u2026\u3002\uff01\uff1f\u061f\u0964][\"')\\]\u201d\u2019\u00bb]*$")
+_CLOSING_MARKS = re.compile("[)\\]\u201d\u00bb]+")
+"""French sets them off with a space, which makes them words."""
 _ABBREVIATION = re.compile(r"(?i:mrs?|ms|dr|prof|st|vs)\.|[A-HJ-Z]\.|(\w\.){2,}")
 
 
@@ -83,7 +85,7 @@ def combine_channels(channels: Sequence[Transcript], warnings: tuple[str, ...]) 
 def _sentences(words: Iterable[Word]) -> Iterable[list[Word]]:
     sentence: list[Word] = []
     for word in words:
-        if sentence and _breaks_between(sentence[-1], word):
+        if sentence and _breaks_between(sentence, word):
             yield sentence
             sentence = []
         sentence.append(word)
@@ -91,9 +93,14 @@ def _sentences(words: Iterable[Word]) -> Iterable[list[Word]]:
         yield sentence
 
 
-def _breaks_between(word: Word, following: Word) -> bool:
-    if round(following.start - word.end, 3) >= SEGMENT_PAUSE_SECONDS:
+def _breaks_between(sentence: list[Word], following: Word) -> bool:
+    if _CLOSING_MARKS.fullmatch(following.word):
+        return False
+    if round(following.start - sentence[-1].end, 3) >= SEGMENT_PAUSE_SECONDS:
         return True
+    word = sentence[-1]
+    if len(sentence) > 1 and _CLOSING_MARKS.fullmatch(word.word):
+        word = sentence[-2]
     return bool(_SENTENCE_END.search(word.word)) and not _ABBREVIATION.fullmatch(word.word)
 
 

@@ -35,6 +35,12 @@ def test_segments_break_at_sentences_and_pauses():
     assert texts == ["Dr. J. Smith left.", '"Why?"', "he asked", "and waited"]
 
 
+def test_a_closing_mark_set_off_by_a_space_stays_with_its_sentence():
+    words = timed("« Tu viens ? » Il dit « oui » puis partit.")
+    texts = [segment.text for segment in transcript(words).segments]
+    assert texts == ["« Tu viens ? »", "Il dit « oui » puis partit."]
+
+
 def test_endless_speech_is_segmented_too():
     words = timed("on " * 1000)
     segments = transcript(words).segments
