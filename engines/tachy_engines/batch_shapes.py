@@ -5,7 +5,7 @@ import math
 from tachy_engines.backend import BatchShape
 from tachy_engines.config import SAMPLE_RATE, ModelConfig
 
-MAX_ROWS = 128
+MAX_ROWS = 256
 UNIT_SAMPLES = 10_240
 """Lengths are multiples of 0.64 s: 8 FastConformer frames, as matrix units like."""
 
@@ -14,15 +14,17 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
+def length_unit(frame_samples: int) -> int:
+    return math.lcm(UNIT_SAMPLES, frame_samples)
+
+
 def longest_clip(config: ModelConfig, max_clip_seconds: float) -> int:
-    return round_up(
-        round(max_clip_seconds * SAMPLE_RATE), math.lcm(UNIT_SAMPLES, config.encoder.frame_samples)
-    )
+    return round_up(round(max_clip_seconds * SAMPLE_RATE), length_unit(config.encoder.frame_samples))
 
 
 def batch_shapes(config: ModelConfig, longest: int, batch_samples: int, growth: float) -> list[BatchShape]:
     """Each class is about `growth` times as long as the last, and holds at least one clip."""
-    unit = math.lcm(UNIT_SAMPLES, config.encoder.frame_samples)
+    unit = length_unit(config.encoder.frame_samples)
     lengths = [longest]
     while lengths[-1] > 2 * unit:
         lengths.append(max(2 * unit, min(lengths[-1] - unit, round(lengths[-1] / growth / unit) * unit)))

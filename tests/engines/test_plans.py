@@ -28,6 +28,14 @@ def test_every_engine_builds(kind, precision, tmp_path):
         assert model.fetch(recipe).read_bytes()[1:4] == b"trt"
 
 
+@pytest.mark.parametrize("kind", ["tdt", "cache-aware"])
+def test_the_encoder_builds_with_a_fixed_size_for_full_batches(kind, tmp_path):
+    model = Plans(tiny_model(kind), "fp16", "a card", tmp_path)
+    recipe = model.encoder(encoder_limits(CONFIGS[kind], LONGEST, 100, model.dtype.itemsize))
+    assert len(recipe.profiles) == 2
+    assert model.fetch(recipe).read_bytes()[1:4] == b"trt"
+
+
 def test_a_plan_is_reused_only_while_all_that_it_depends_on_stands(tmp_path, monkeypatch):
     def joint(model, precision="fp16", gpu="a card"):
         chosen = Plans(model, precision, gpu, tmp_path)

@@ -7,9 +7,9 @@ import pytest
 
 from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
 from tachy_engines.cuda.buckets import encoder_buckets
-from tachy_engines.cuda.sizing import MAX_TENSOR_BYTES, fit_encoder
+from tachy_engines.cuda.sizing import MAX_FIXED_TENSOR_BYTES, MAX_TENSOR_BYTES, fit_encoder
 from tachy_engines.errors import DeviceError
-from tachy_engines.graphs.encoder import largest_tensor_bytes
+from tachy_engines.graphs.encoder import first_stage_bytes, largest_tensor_bytes
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import EngineOptions
 
@@ -34,9 +34,18 @@ def test_every_bucket_lies_within_its_profile(shape, dtype, options):
         most = chosen.full_batch if chosen.is_full(bucket) else chosen.any_batch
         assert 1 <= bucket.rows <= most.rows and bucket.samples <= most.samples
         assert chosen.frames(bucket) <= chosen.batch_frames
-        assert (
-            most.rows * largest_tensor_bytes(chosen.config, most.samples, dtype.itemsize) <= MAX_TENSOR_BYTES
-        )
+        extent = chosen.full_batch is not None
+        row_bytes = largest_tensor_bytes(chosen.config, most.samples, dtype.itemsize, extent=extent)
+        assert most.rows * row_bytes <= MAX_TENSOR_BYTES
+    if chosen.full_batch:
+        joined = (chosen.batch_frames + chosen.full_batch.rows) * chosen.config.encoder.frame_samples
+        assert first_stage_bytes(chosen.config, joined, dtype.itemsize) < MAX_FIXED_TENSOR_BYTES
+
+
+@pytest.mark.parametrize("shape", PUBLISHED_SHAPES)
+def test_full_batches_of_all_but_the_shortest_clips_have_the_fixed_size(shape):
+    chosen = limits(shape)
+    assert [s.samples / 16_000 for s in chosen.full_shapes() if not chosen.is_full(s)] == [1.28, 1.92]
 
 
 def test_batches_shrink_to_the_free_memory_or_the_budget():

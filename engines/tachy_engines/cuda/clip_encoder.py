@@ -44,7 +44,7 @@ class ClipEncoder:
             "samples": (np.float32, (max(rows * samples for rows, samples in buckets),)),
         }
         self.lanes = Lanes(self._gpu, fields, outputs, max(map(self._output_bytes, buckets)), stream)
-        # Only the length of `extent` is ever read.
+        # Only the shape of `extent` is ever read.
         addresses = {**self.lanes.addresses, "extent": self.lanes.addresses["lengths"]}
         for bucket in buckets:
             shapes, profile = self._shapes(bucket)
@@ -75,5 +75,5 @@ class ClipEncoder:
         """And the profile to run them in."""
         limits, rows = self._limits, (bucket.rows,)
         full = limits.is_full(bucket)
-        extent = limits.batch_frames if full else limits.frames(bucket)
-        return {"samples": tuple(bucket), "lengths": rows, "prompts": rows, "extent": (extent,)}, int(full)
+        extent = (limits.batch_frames, MAX_ROWS) if full else (limits.frames(bucket), bucket.rows)
+        return {"samples": tuple(bucket), "lengths": rows, "prompts": rows, "extent": extent}, int(full)

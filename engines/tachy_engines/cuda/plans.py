@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tachy_engines.backend import BatchShape
+from tachy_engines.batch_shapes import length_unit, round_up
 from tachy_engines.cache import cache_root, cached, entry_path, is_whole
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
@@ -58,21 +59,23 @@ class Plans:
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None
 
     def encoder(self, limits: EncoderLimits, *, frozen: bool = False) -> PlanRecipe:
-        shortest = 2 * self.checkpoint.config.encoder.frame_samples
+        unit = length_unit(self.checkpoint.config.encoder.frame_samples)
         frames = limits.batch_frames
 
-        def ranges(most: BatchShape, extent: tuple[int, int, int]) -> Ranges:
-            usual = min(most.samples, 8 * SAMPLE_RATE)
+        def ranges(most: BatchShape, *, fixed: bool) -> Ranges:
+            usual = min(most.samples, round_up(8 * SAMPLE_RATE, unit))
             usual_rows = max(1, min(most.rows, frames // self.checkpoint.config.encoder.frames(usual)))
+            rows = 1, usual_rows, most.rows
             return {
-                "rows": (1, usual_rows, most.rows),
-                "samples": (shortest, usual, most.samples),
-                "extent": extent,
+                "rows": rows,
+                "samples": (unit, usual, most.samples),
+                "extent": (frames if fixed else 1, frames, frames),
+                "gaps": (most.rows,) * 3 if fixed else rows,
             }
 
-        profiles = [ranges(limits.any_batch, (1, frames, frames))]
+        profiles = [ranges(limits.any_batch, fixed=False)]
         if limits.full_batch:
-            profiles.append(ranges(limits.full_batch, (frames,) * 3))
+            profiles.append(ranges(limits.full_batch, fixed=True))
         return PlanRecipe(
             "frozen encoder" if frozen else "encoder",
             lambda: encoder_graph(

@@ -11,7 +11,7 @@ from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.checkpoints.layout import weight_shapes
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig, ModelConfig
 from tachy_engines.errors import DeviceError
-from tachy_engines.graphs.encoder import largest_tensor_bytes
+from tachy_engines.graphs.encoder import first_stage_bytes, largest_tensor_bytes
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import EngineOptions
 
@@ -22,6 +22,8 @@ GROWTH = 1.13
 MAX_LIVE_ROWS = 512
 MAX_TENSOR_BYTES = 2**32 - 2**20
 """A tensor that might be larger is allocated by TensorRT-RTX at every run, outside the memory given."""
+MAX_FIXED_TENSOR_BYTES = 2**31
+"""With a larger one, TensorRT-RTX's fixed-size engine gave numbers that were not finite."""
 LEAST_FULL = 0.8
 """Below this share of the batch's frames, the padding costs more than the fixed size gains."""
 SCRATCH_PER_LARGEST_TENSOR = 2.5
@@ -57,18 +59,23 @@ class EncoderLimits:
 
 
 def encoder_limits(config: ModelConfig, longest: int, batch_seconds: float, item_bytes: int) -> EncoderLimits:
-    def fitting_rows(samples: int) -> int:
-        return max(1, min(MAX_ROWS, MAX_TENSOR_BYTES // largest_tensor_bytes(config, samples, item_bytes)))
+    def fitting_rows(samples: int, *, extent: bool = False) -> int:
+        row_bytes = largest_tensor_bytes(config, samples, item_bytes, extent=extent)
+        return max(1, min(MAX_ROWS, MAX_TENSOR_BYTES // row_bytes))
 
     encoder = config.encoder
     frames = round(batch_seconds * SAMPLE_RATE / encoder.frame_samples)
     frames = min(max(frames, encoder.frames(longest)), fitting_rows(longest) * encoder.frames(longest))
     lengths = [shape.samples for shape in batch_shapes(config, longest, 0, GROWTH)]
-    roomy = [samples for samples in lengths if fitting_rows(samples) == MAX_ROWS]
+    roomy = [samples for samples in lengths if fitting_rows(samples, extent=True) == MAX_ROWS]
     # A second profile doubles the build, which only large batches of a FastConformer in fp16 repay.
-    worthwhile = isinstance(encoder, ConformerConfig) and item_bytes == 2 and frames >= 1024 and roomy
-    full_batch = BatchShape(MAX_ROWS, roomy[-1]) if worthwhile else None
-    return EncoderLimits(config, frames, BatchShape(fitting_rows(longest), longest), full_batch)
+    if not (isinstance(encoder, ConformerConfig) and item_bytes == 2 and frames >= 1024 and roomy):
+        return EncoderLimits(config, frames, BatchShape(fitting_rows(longest), longest), None)
+    # The rows are subsampled end to end, each with a frame to spare.
+    frame_bytes = first_stage_bytes(config, encoder.frame_samples, item_bytes)
+    frames = min(frames, MAX_FIXED_TENSOR_BYTES // frame_bytes - MAX_ROWS)
+    any_batch = BatchShape(fitting_rows(longest, extent=True), longest)
+    return EncoderLimits(config, frames, any_batch, BatchShape(MAX_ROWS, roomy[-1]))
 
 
 def fit_encoder(

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 
-GRAPH_VERSION = 7
+GRAPH_VERSION = 8
 """Raise it with any change to what the builders write."""
 
 

@@ -3,7 +3,6 @@
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tachy_engines.checkpoints.checkpoint import Weights
 from tachy_engines.config import ConformerConfig
@@ -19,6 +18,7 @@ from tachy_engines.graphs.layers import (
     silu,
     split_heads,
 )
+from tachy_engines.graphs.positions import distance_sinusoids, position_scores
 
 
 class Context(Protocol):
@@ -26,6 +26,8 @@ class Context(Protocol):
 
     longest_distance: int
     """Bounds the distance between a query and a key, in frames."""
+    block: int
+    """Divides the numbers of queries and of keys."""
     visible: Value
     """Broadcasts to [rows, heads, queries, keys]. The queries are the last of the keys."""
 
@@ -44,7 +46,7 @@ class Context(Protocol):
 
 def conformer_layers(x: Value, config: ConformerConfig, weights: Weights, context: Context) -> Value:
     """The residual keeps the type it comes in: fp32 through the first layer, whose input is large."""
-    sinusoids = _sinusoids(context.longest_distance, config.width)
+    sinusoids = distance_sinusoids(context.longest_distance, config.width)
     x = context.flat(x)
     for layer in range(config.layers):
         name = f"encoder.layers.{layer}"
@@ -70,12 +72,6 @@ def _feed_forward(x: Value, weights: Weights, layer: str, which: int) -> Value:
     return linear(silu(linear(x, weights, f"{name}.linear1")), weights, f"{name}.linear2", scale=0.5)
 
 
-def _sinusoids(longest: int, width: int) -> NDArray[np.float32]:
-    """For the distances from `longest` down to -`longest`."""
-    angles = np.outer(np.arange(longest, -longest - 1, -1), 10_000.0 ** (-np.arange(0, width, 2) / width))
-    return np.stack([np.sin(angles), np.cos(angles)], 2).reshape(len(angles), width).astype(np.float32)
-
-
 def _attention(
     x: Value, config: ConformerConfig, weights: Weights, layer: int, context: Context, sinusoids: Array
 ) -> Value:
@@ -96,26 +92,10 @@ def _attention(
 
     positions = (weights[f"{name}.linear_pos.weight"] @ sinusoids.T).reshape(heads, width // heads, -1)
     position_queries = split_heads(queries + (position_bias - content_bias) * scale, heads, width)
-    bias = _position_scores(position_queries, positions, keys.size(2)).keep(context.visible, MASKED_SCORE)
+    scores = position_scores(position_queries, positions, keys.size(2), context.block)
+    bias = scores.keep(context.visible, MASKED_SCORE)
     mixed = attend(split_heads(queries, heads, width), keys, values, bias, width)
     return linear(context.flat(mixed), weights, f"{name}.linear_out")
-
-
-def _position_scores(queries: Value, positions: Array, key_count: Value) -> Value:
-    """[rows, heads, queries, keys], from each query's score against each distance.
-
-    Query i needs its scores moved left by one more than query i + 1. Reading the flattened scores with
-    rows that are one shorter does that without a gather.
-    """
-    heads, head_width, distances = positions.shape
-    rows, query_count = queries.size(0), queries.size(2)
-    span = key_count + query_count
-    start = queries.graph.sizes([distances // 2 + 1]) - key_count
-    # Heads go first, so that every row shares one product and the positions are not copied for each.
-    by_head = queries.transpose(1, 0, 2, 3).reshape(heads, -1, head_width)
-    by_distance = by_head @ queries.graph.constant(positions).slice(2, start, start + span)
-    skewed = by_distance.reshape(heads, rows, -1).slice(2, query_count - 1, query_count * span - 1)
-    return skewed.reshape(0, 0, query_count, span - 1).slice(3, 0, key_count).transpose(1, 0, 2, 3)
 
 
 def _convolution(x: Value, config: ConformerConfig, weights: Weights, layer: int, context: Context) -> Value:

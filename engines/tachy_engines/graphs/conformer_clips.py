@@ -1,5 +1,8 @@
 """The FastConformer encoder over whole clips."""
 
+from math import gcd
+
+from tachy_engines.batch_shapes import length_unit
 from tachy_engines.checkpoints.checkpoint import Weights
 from tachy_engines.config import ConformerConfig
 from tachy_engines.graphs.builder import Value
@@ -17,15 +20,56 @@ def encode_clips(
     max_samples: int,
     extent: Value | None,
 ) -> Value:
-    """`extent` is how many frames the matrix products take, all rows' together and padded."""
+    """Of `extent` only the shape counts: [at least all rows' frames together, at least the rows].
+
+    With it, the rows must be whole length units long.
+    """
     features, frame_counts = clip_features(samples, lengths, config.mel, weights)
     counts = [frame_counts]
     for _ in range(config.subsampling_stages):
-        counts.append(counts[-1] / 2 + 1 if config.causal_subsampling else (counts[-1] + 1) / 2)
+        counts.append(_halved(counts[-1], config))
     padding = (2, 1) if config.causal_subsampling else (1, 1)
-    x = subsample(features, config, weights, padding, lambda stage, size: valid_mask(counts[stage], size))
+    if extent is None:
+        x = subsample(features, config, weights, padding, lambda stage, size: valid_mask(counts[stage], size))
+    else:
+        x = _subsample_joined(features, counts, config, weights, padding, extent)
     context = _ClipContext(config, counts[-1], x.size(1), config.frames(max_samples), extent)
     return conformer_layers(x, config, weights, context)
+
+
+def _halved(frames: Value, config: ConformerConfig) -> Value:
+    return frames / 2 + 1 if config.causal_subsampling else (frames + 1) / 2
+
+
+def _subsample_joined(
+    features: Value,
+    counts: list[Value],
+    config: ConformerConfig,
+    weights: Weights,
+    padding: tuple[int, int],
+    extent: Value,
+) -> Value:
+    """The rows end to end as one clip, with a masked frame between them that stands in for the padding.
+
+    TensorRT bounds a tensor by the most rows times the longest clip, though no batch has both. This way
+    the model's largest tensors are bounded by the batch's frames, and one profile serves every length.
+    """
+    stages, rows, frames = config.subsampling_stages, features.size(0), features.size(1)
+    for _ in range(stages):
+        frames = _halved(frames, config)
+    stride, total = frames + 1, extent.size(0) + extent.size(1)
+
+    def join(x: Value, length: Value, width: int) -> Value:
+        x = x.reshape(-1, width)
+        return x.pad([0, 0], [length - x.size(0), 0]).reshape(1, length, width)
+
+    def stage_mask(stage: int, size: Value) -> Value:
+        return join(valid_mask(counts[stage], stride * 2 ** (stages - stage)), size, 1).reshape(1, -1)
+
+    features = features.pad([0, 0, 0], [0, stride * 2**stages - features.size(1), 0])
+    features = join(features, total * 2**stages, config.mel.bands)
+    x = subsample(features, config, weights, padding, stage_mask)
+    return x.slice(1, 0, rows * stride).reshape(rows, stride, config.width).slice(1, 0, frames)
 
 
 class _ClipContext:
@@ -33,7 +77,10 @@ class _ClipContext:
         self, config: ConformerConfig, counts: Value, frames: Value, max_frames: int, extent: Value | None
     ) -> None:
         self.longest_distance = max_frames
-        self._rows, self._frames, self._extent, self._width = counts.size(0), frames, extent, config.width
+        self._rows, self._frames, self._width = counts.size(0), frames, config.width
+        self._extent = None if extent is None else extent.size(0)
+        whole_units = extent is not None and not config.causal_subsampling  # Causal padding adds a frame.
+        self.block = gcd(8, length_unit(config.frame_samples) // config.frame_samples) if whole_units else 1
         self._padding = config.conv_context
         valid = valid_mask(counts, frames)
         self._valid_frames = valid.unsqueeze(2)

@@ -71,6 +71,8 @@ class _Caches:
 
 
 class _LiveContext:
+    block = 1
+
     def __init__(self, caches: _Caches, layout: LiveLayout, history: Value, counts: Value) -> None:
         self._caches = caches
         self._config = layout.config

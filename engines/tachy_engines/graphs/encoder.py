@@ -22,8 +22,8 @@ def encoder_graph(
     """`samples`, `lengths` and, where the model has them, `prompts` to `encoded`: the joint's input.
 
     With `frozen` it stops before the layers that adaptation trains. With `extent` a FastConformer's
-    matrix products run over as many frames as the input of that name is long: TensorRT-RTX has kernels a
-    third faster for a size that it knows when it builds.
+    matrix products take their sizes from the input of that name: TensorRT-RTX has kernels a third faster
+    for a size that it knows when it builds.
     """
     config, weights = checkpoint.config.encoder, checkpoint.weights
     graph = Graph("encoder", arithmetic)
@@ -34,8 +34,8 @@ def encoder_graph(
         if not frozen:
             x = wav2vec2.adapt(x, counts, config, weights)
     else:
-        size = graph.input("extent", np.int32, ["extent"]).size(0) if extent else None
-        x = encode_clips(samples, lengths, config, weights, max_samples, size)
+        sizes = graph.input("extent", np.int32, ["extent", "gaps"]) if extent else None
+        x = encode_clips(samples, lengths, config, weights, max_samples, sizes)
         if config.prompt_count:
             x = apply_prompt(x, graph.input("prompts", np.int32, ["rows"]), config, weights)
     if frozen:
@@ -52,12 +52,19 @@ def output_frames(config: ModelConfig, samples: int, *, frozen: bool = False) ->
     return config.encoder.frames(samples)
 
 
-def largest_tensor_bytes(config: ModelConfig, samples: int, item_bytes: int) -> int:
-    """For one row: the first convolution's output or, in a very long clip, the attention scores."""
+def first_stage_bytes(config: ModelConfig, samples: int, item_bytes: int) -> int:
+    """The first convolution's output: the largest tensor, but for the attention of a very long clip."""
     encoder = config.encoder
     if isinstance(encoder, Wav2Vec2Config):
-        first = 4 * encoder.conv_channels * (samples // encoder.conv_strides[0])
-        return max(first, item_bytes * encoder.heads * encoder.feature_frames(samples) ** 2)
+        return 4 * encoder.conv_channels * (samples // encoder.conv_strides[0])
     image = (samples // encoder.mel.hop // 2 + 1) * (encoder.mel.bands // 2 + encoder.causal_subsampling)
-    scores = 2 * encoder.heads * encoder.frames(samples) ** 2
-    return max(item_bytes * max(encoder.subsampling_channels * image, scores), 16 * samples)
+    return item_bytes * encoder.subsampling_channels * image
+
+
+def largest_tensor_bytes(config: ModelConfig, samples: int, item_bytes: int, *, extent: bool = False) -> int:
+    """For one row. With `extent` the first stage is left out, as its size then goes by the whole batch."""
+    encoder = config.encoder
+    first = 0 if extent else first_stage_bytes(config, samples, item_bytes)
+    if isinstance(encoder, Wav2Vec2Config):
+        return max(first, item_bytes * encoder.heads * encoder.feature_frames(samples) ** 2)
+    return max(first, item_bytes * 2 * encoder.heads * encoder.frames(samples) ** 2, 16 * samples)

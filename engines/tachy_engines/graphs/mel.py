@@ -6,7 +6,7 @@ import numpy as np
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
 from tachy_engines.config import ConformerConfig, MelConfig
-from tachy_engines.graphs.builder import Graph, Value, concat
+from tachy_engines.graphs.builder import TO_END, Graph, Value, concat
 from tachy_engines.graphs.layers import centre, valid_mask
 
 WHOLE_STEPS = 128
@@ -19,23 +19,12 @@ def window_lead(config: MelConfig) -> int:
 
 def log_mel(emphasised: Value, frames: Value, config: MelConfig, weights: Weights) -> Value:
     """[rows, frames, bands], where the first frame's window starts at the first sample."""
-    hops = -(-config.window_size // config.hop)
+    half = -(-config.window_size // 2)
+    hops = -(-2 * half // config.hop)
     blocks = emphasised.pad([0, 0], [0, hops * config.hop]).slice(1, 0, (frames + (hops - 1)) * config.hop)
     blocks = blocks.reshape(0, -1, config.hop)
     windows = concat([blocks.slice(1, shift, frames + shift) for shift in range(hops)], 2)
 
-    # The transform is one matrix product, with its sizes padded to what matrix units like.
-    bins = config.fft_size // 2 + 1
-    padded_bins = -(-bins // 8) * 8
-    angles = 2 * np.pi / config.fft_size * np.outer(np.arange(config.window_size), np.arange(bins))
-    basis = np.zeros((hops * config.hop, 2, padded_bins))
-    window = weights["preprocessor.featurizer.window"][:, None, None]
-    basis[: config.window_size, :, :bins] = window * np.stack([np.cos(angles), np.sin(angles)], 1)
-    bank = np.zeros((padded_bins, config.bands))
-    bank[:bins] = weights["preprocessor.featurizer.fb"].reshape(config.bands, bins).T
-
-    # Rounding in this long sum would drown the faint bands, above all where a GPU rounds to TF32. So both
-    # sides are split into small whole numbers, whose product is exact, and a remainder 256 times smaller.
     block_peaks = blocks.op("Abs").op("ReduceMax", blocks.graph.sizes([2]), keepdims=1)
     peaks = [block_peaks.slice(1, shift, frames + shift) for shift in range(hops)]
     peak = reduce(lambda a, b: a.op("Max", b), peaks).op("Max", 1e-12)
@@ -44,13 +33,29 @@ def log_mel(emphasised: Value, frames: Value, config: MelConfig, weights: Weight
     scale = peak.graph.constant(WHOLE_STEPS * 2.0 ** (40 - np.arange(61)), np.float32).take(
         exponents.op("Max", 0)
     )
-    windows, waves = windows * scale, basis.reshape(len(basis), -1) * WHOLE_STEPS
-    whole, whole_waves = windows.op("Round"), waves.round()
-    spectrum = whole @ whole_waves + (whole @ (waves - whole_waves) + (windows - whole) @ waves)
 
-    real, imaginary = spectrum.split(2, 2)
+    # Power ignores phase, so time counts from the window's middle. Then cosines see only the sum of its two
+    # halves and sines their difference, which halves the work. Sizes are padded to what matrix units like.
+    taper = np.pad(weights["preprocessor.featurizer.window"], (0, config.window_size % 2))
+    later = windows.slice(2, half, 2 * half) * taper[half:] * scale
+    earlier = windows.slice(2, half - 1, -TO_END, -1) * taper[half - 1 :: -1] * scale
+    bins = config.fft_size // 2 + 1
+    padded_bins = -(-bins // 8) * 8
+    angles = 2 * np.pi / config.fft_size * np.outer(np.arange(half) + 0.5, np.arange(padded_bins))
+    real = _precise_product(later + earlier, np.cos(angles) * WHOLE_STEPS)
+    imaginary = _precise_product(later - earlier, np.sin(angles) * WHOLE_STEPS)
+
+    bank = np.zeros((padded_bins, config.bands))
+    bank[:bins] = weights["preprocessor.featurizer.fb"].reshape(config.bands, bins).T
     power = ((real * real + imaginary * imaginary) @ (bank / WHOLE_STEPS**2)) / (scale * scale)
     return (power + config.log_guard).op("Log")
+
+
+def _precise_product(x: Value, waves: np.ndarray) -> Value:
+    """Rounding in this long sum would drown the faint bands, above all where a GPU rounds to TF32. So both
+    sides are split into small whole numbers, whose product is exact, and a remainder 256 times smaller."""
+    whole, whole_waves = x.op("Round"), waves.round()
+    return whole @ whole_waves + (whole @ (waves - whole_waves) + (x - whole) @ waves)
 
 
 def clip_features(samples: Value, lengths: Value, config: MelConfig, weights: Weights) -> tuple[Value, Value]:

@@ -129,14 +129,24 @@ def _depthwise(
     """As nine products, which TensorRT fuses into one pass that is twice as fast as its own convolution."""
     before, after = zip(time_padding, band_padding, strict=True)
     total = x.graph.constant(layer.bias)
-    masks = _taps(mask.cast(x.dtype).pad([0, before[0]], [0, after[0]]), 1) if mask else None
+    masks = _tap_masks(mask.cast(x.dtype), time_padding, len(layer.bias)) if mask else None
     for frame, row in enumerate(_taps(x.pad([0, *before, 0], [0, *after, 0]), 1)):
         first, second, third = (
             tap * layer.weight[:, 0, frame, band] for band, tap in enumerate(_taps(row, 2))
         )
         part = first + second + third
-        total = (part * masks[frame].unsqueeze(2, 3) if masks else part) + total
+        total = (part * masks[frame].unsqueeze(2) if masks else part) + total
     return total
+
+
+def _tap_masks(mask: Value, padding: tuple[int, int], channels: int) -> list[Value]:
+    """[rows, frames, channels] for each of a kernel's three frames.
+
+    A matrix product spreads them over the channels. TensorRT would fuse a plain broadcast into the
+    convolution, with all that makes the mask, and then that pass takes several times as long.
+    """
+    taps = [tap.unsqueeze(2) for tap in _taps(mask.pad([0, padding[0]], [0, padding[1]]), 1)]
+    return (concat(taps, 2).pad([0, 0, 0], [0, 0, 5]) @ np.repeat(np.eye(8, 3), channels, 1)).split(2, 3)
 
 
 def _band_padding(config: ConformerConfig) -> tuple[int, int]:
