@@ -1,7 +1,6 @@
 """What only the GPU back end promises."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +9,6 @@ from support.tiny_models import LONGEST, OPTIONS, babble, opened, tiny_model, wi
 from tachy.audio import read_audio, sample_clip_path
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints import load_checkpoint
-from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
-from tachy_engines.checkpoints.seeded import seeded_checkpoint
 from tachy_engines.cpu.encoder import CpuEncoder
 from tachy_engines.encoder import open_encoder
 from tachy_engines.errors import DeviceError, ModelError
@@ -100,20 +97,6 @@ def test_a_batch_of_the_fixed_size_equals_the_cpus(kind):
         step.result()
         for row, expected in enumerate(CpuEncoder(model, OPTIONS).encode(clips)):
             assert relative_error(backend.read_encoded(step, len(expected), row), expected) < 0.02
-
-
-@pytest.mark.timeout(900)
-def test_the_largest_batch_that_can_be_asked_for_is_computed_rightly():
-    config = PUBLISHED_SHAPES["parakeet-tdt-0.6b-v3"]
-    model = seeded_checkpoint(replace(config, encoder=replace(config.encoder, layers=1)), seed=0)
-    with opened(model, "cuda", precision="fp16", batch_seconds=1e6, max_clip_seconds=10) as backend:
-        rows, length = backend.shapes[-1]
-        assert rows * length > 1000 * 16_000
-        clip = Clip(babble(np.random.default_rng(5), length))
-        step = backend.step([clip] * rows)
-        step.result()
-        (expected,) = CpuEncoder(model, replace(OPTIONS, max_clip_seconds=10)).encode([clip])
-        assert relative_error(backend.read_encoded(step, len(expected), rows - 1), expected) < 0.02
 
 
 def test_a_build_that_overflows_fails_and_names_the_precision_to_use():

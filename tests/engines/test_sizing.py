@@ -7,7 +7,7 @@ import pytest
 
 from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
 from tachy_engines.cuda.buckets import encoder_buckets
-from tachy_engines.cuda.sizing import MAX_FIXED_TENSOR_BYTES, MAX_TENSOR_BYTES, fit_encoder
+from tachy_engines.cuda.sizing import MAX_TENSOR_BYTES, fit_encoder
 from tachy_engines.errors import DeviceError
 from tachy_engines.graphs.encoder import first_stage_bytes, largest_tensor_bytes
 from tachy_engines.live_layout import LiveLayout
@@ -39,13 +39,19 @@ def test_every_bucket_lies_within_its_profile(shape, dtype, options):
         assert most.rows * row_bytes <= MAX_TENSOR_BYTES
     if chosen.full_batch:
         joined = (chosen.batch_frames + chosen.full_batch.rows) * chosen.config.encoder.frame_samples
-        assert first_stage_bytes(chosen.config, joined, dtype.itemsize) < MAX_FIXED_TENSOR_BYTES
+        assert first_stage_bytes(chosen.config, joined, dtype.itemsize) <= MAX_TENSOR_BYTES
 
 
 @pytest.mark.parametrize("shape", PUBLISHED_SHAPES)
 def test_full_batches_of_all_but_the_shortest_clips_have_the_fixed_size(shape):
     chosen = limits(shape)
     assert [s.samples / 16_000 for s in chosen.full_shapes() if not chosen.is_full(s)] == [1.28, 1.92]
+
+
+@pytest.mark.parametrize("shape", PUBLISHED_SHAPES)
+def test_no_batch_in_fp16_is_larger_than_the_default(shape):
+    assert limits(shape, batch_seconds=1e6) == limits(shape)
+    assert limits(shape).batch_frames == 8448
 
 
 def test_batches_shrink_to_the_free_memory_or_the_budget():

@@ -28,7 +28,7 @@ CLIP = Path(__file__).parent / "check_clip.npy"
 """The sample clip as 16-bit samples."""
 PASSED = "checked"
 ENCODER_TOLERANCE = 0.15
-"""Of the output's norm. Rounding to fp16 has cost a working model up to 5%; an overflow goes far past."""
+"""Of the output's norm. A model can lose 5% to fp16 and still hear well; an overflow goes far past."""
 LOG_PROB_TOLERANCE = 0.25
 
 

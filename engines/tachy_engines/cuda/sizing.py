@@ -22,8 +22,8 @@ GROWTH = 1.13
 MAX_LIVE_ROWS = 512
 MAX_TENSOR_BYTES = 2**32 - 2**20
 """A tensor that might be larger is allocated by TensorRT-RTX at every run, outside the memory given."""
-MAX_FIXED_TENSOR_BYTES = 2**31
-"""With a larger one, TensorRT-RTX's fixed-size engine gave numbers that were not finite."""
+MAX_JOINED_FRAMES = 8448
+"""With 10,240 frames joined, TensorRT-RTX's general profile gives numbers that are not finite."""
 LEAST_FULL = 0.8
 """Below this share of the batch's frames, the padding costs more than the fixed size gains."""
 SCRATCH_PER_LARGEST_TENSOR = 2.5
@@ -73,7 +73,7 @@ def encoder_limits(config: ModelConfig, longest: int, batch_seconds: float, item
         return EncoderLimits(config, frames, BatchShape(fitting_rows(longest), longest), None)
     # The rows are subsampled end to end, each with a frame to spare.
     frame_bytes = first_stage_bytes(config, encoder.frame_samples, item_bytes)
-    frames = min(frames, MAX_FIXED_TENSOR_BYTES // frame_bytes - MAX_ROWS)
+    frames = min(frames, MAX_JOINED_FRAMES, MAX_TENSOR_BYTES // frame_bytes - MAX_ROWS)
     any_batch = BatchShape(fitting_rows(longest, extent=True), longest)
     return EncoderLimits(config, frames, any_batch, BatchShape(MAX_ROWS, roomy[-1]))
 
