@@ -16,10 +16,12 @@ from tachy_engines.options import EngineOptions
 HALF = np.dtype(np.float16)
 
 
-def limits(shape="parakeet-tdt-0.6b-v3", free_gb=80, dtype=HALF, **options):
+def limits(shape="parakeet-tdt-0.6b-v3", free_gb=80, dtype=HALF, one_profile=False, **options):
     config, options = PUBLISHED_SHAPES[shape], EngineOptions(**options)
     live = LiveLayout.of(config, options.max_streams)
-    return fit_encoder(SimpleNamespace(config=config), options, dtype, free_gb * 10**9, live)
+    return fit_encoder(
+        SimpleNamespace(config=config), options, dtype, free_gb * 10**9, live, one_profile=one_profile
+    )
 
 
 @pytest.mark.parametrize("shape", PUBLISHED_SHAPES)
@@ -28,8 +30,10 @@ def limits(shape="parakeet-tdt-0.6b-v3", free_gb=80, dtype=HALF, **options):
     "options",
     [{}, {"max_clip_seconds": 1}, {"max_clip_seconds": 400}, {"batch_seconds": 1}, {"batch_seconds": 1e6}],
 )
-def test_every_bucket_lies_within_its_profile(shape, dtype, options):
-    chosen = limits(shape, dtype=dtype, **options)
+@pytest.mark.parametrize("one_profile", [False, True])
+def test_every_bucket_lies_within_its_profile(shape, dtype, options, one_profile):
+    chosen = limits(shape, dtype=dtype, one_profile=one_profile, **options)
+    assert not (one_profile and chosen.full_batch)
     for bucket in encoder_buckets(chosen.full_shapes(), chosen.any_batch.rows):
         most = chosen.full_batch if chosen.is_full(bucket) else chosen.any_batch
         assert 1 <= bucket.rows <= most.rows and bucket.samples <= most.samples

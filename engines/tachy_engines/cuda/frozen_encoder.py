@@ -1,7 +1,6 @@
 """The frozen encoder alone on the GPU, with its output brought back to the host."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,9 +35,8 @@ class CudaFrozenEncoder:
 
     def _start(self, plans: Plans, options: EngineOptions) -> None:
         gpu = self._gpu
-        limits = fit_encoder(plans.checkpoint, options, plans.dtype, gpu.free_bytes())
         # It runs once over a data set, so building and compiling more would cost more than it saved.
-        limits = replace(limits, full_batch=None)
+        limits = fit_encoder(plans.checkpoint, options, plans.dtype, gpu.free_bytes(), one_profile=True)
         self._buckets = limits.full_shapes()[::-6][::-1]
         self._stream = gpu.stream()
         self._encoder = encoder = ClipEncoder(gpu, plans, limits, frozen=True)

@@ -58,7 +58,9 @@ class EncoderLimits:
         return shapes
 
 
-def encoder_limits(config: ModelConfig, longest: int, batch_seconds: float, item_bytes: int) -> EncoderLimits:
+def encoder_limits(
+    config: ModelConfig, longest: int, batch_seconds: float, item_bytes: int, *, one_profile: bool = False
+) -> EncoderLimits:
     def fitting_rows(samples: int, *, extent: bool = False) -> int:
         row_bytes = largest_tensor_bytes(config, samples, item_bytes, extent=extent)
         return max(1, min(MAX_ROWS, MAX_TENSOR_BYTES // row_bytes))
@@ -69,7 +71,8 @@ def encoder_limits(config: ModelConfig, longest: int, batch_seconds: float, item
     lengths = [shape.samples for shape in batch_shapes(config, longest, 0, GROWTH)]
     roomy = [samples for samples in lengths if fitting_rows(samples, extent=True) == MAX_ROWS]
     # A second profile doubles the build, which only large batches of a FastConformer in fp16 repay.
-    if not (isinstance(encoder, ConformerConfig) and item_bytes == 2 and frames >= 1024 and roomy):
+    worthwhile = isinstance(encoder, ConformerConfig) and item_bytes == 2 and frames >= 1024 and roomy
+    if one_profile or not worthwhile:
         return EncoderLimits(config, frames, BatchShape(fitting_rows(longest), longest), None)
     # The rows are subsampled end to end, each with a frame to spare.
     frame_bytes = first_stage_bytes(config, encoder.frame_samples, item_bytes)
@@ -84,6 +87,8 @@ def fit_encoder(
     dtype: np.dtype[Any],
     free_bytes: int,
     live: LiveLayout | None = None,
+    *,
+    one_profile: bool = False,
 ) -> EncoderLimits:
     """Batches as asked for, or else halved until they fit: so plans do not change with every free byte."""
     config = checkpoint.config
@@ -98,7 +103,7 @@ def fit_encoder(
     room = min(free_bytes, (options.memory_gb or np.inf) * 1e9)
     seconds = options.batch_seconds or BATCH_SECONDS
     while True:
-        limits = encoder_limits(config, longest, seconds, dtype.itemsize)
+        limits = encoder_limits(config, longest, seconds, dtype.itemsize, one_profile=one_profile)
         tensor = max(
             rows * largest_tensor_bytes(config, n, dtype.itemsize) for rows, n in limits.full_shapes()
         )
