@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tachy.adaptation.clips import Lesson, choose_set_aside, encode_lessons, read_lessons
+from tachy.batch.manifest import common_language
 from tachy.scoring import choose_normalizer, count_errors
 from tachy.stage import Stage
 from tachy_engines.checkpoints.assembly import assemble
@@ -66,8 +67,7 @@ def adapt_model(
     choose_set_aside(lessons)  # Refuses too few clips before the engine is built.
     if not any(character.isalnum() for lesson in lessons for character in lesson.text):
         raise OptionError(f'No usable line of {manifest} has any words. Put each transcript in its "text".')
-    listed = {lesson.entry.language for lesson in lessons}
-    language = language or (listed.pop() if len(listed) == 1 else None)
+    language = language or common_language(lesson.entry for lesson in lessons)
     with training_on(device, options.threads):
         encoded: list[tuple[Lesson, Example]] = []
         with open_encoder(checkpoint, device, options) as encoder, Stage("Encoding", len(lessons)) as stage:

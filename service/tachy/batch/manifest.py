@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -86,6 +86,12 @@ def _objects(text: str, name: str) -> Iterator[tuple[int, dict[str, Any] | Wrong
             following = _NEXT_OBJECT.search(text, end)
             end = following.start() if following else -1
         position = len(text) if end < 0 else end
+
+
+def common_language(entries: Iterable[Entry]) -> str | None:
+    """The language, if every entry names the same one."""
+    listed = {entry.language for entry in entries}
+    return listed.pop() if len(listed) == 1 else None
 
 
 def _entry(line: int, fields: dict[str, Any], prefix: str) -> Entry:

@@ -10,7 +10,7 @@ from tachy.batch.file_output import FileOutput
 from tachy.batch.formats import SUFFIXES, Format, Outcome, render
 from tachy.batch.inputs import Item
 from tachy.batch.line_output import LineOutput
-from tachy.batch.writing import StandardOutput, writing
+from tachy.batch.writing import StandardOutput, home_expanded, writing
 from tachy_engines.errors import OptionError
 
 
@@ -85,8 +85,7 @@ def open_output(
     The paths that were `given` as inputs are never written to.
     """
     subtitles, several = format in ("srt", "vtt"), len(items) > 1
-    # `Path.expanduser` raises on a name such as ~draft.txt.
-    path = Path(os.path.expanduser(output)) if output and output not in ("-", "/dev/stdout") else None  # noqa: PTH111
+    path = home_expanded(output) if output and output not in ("-", "/dev/stdout") else None
     with writing(str(output)):
         is_stream = path is None or (path.exists() and not path.is_file() and not path.is_dir())
         is_folder = path is not None and (path.is_dir() or str(output).endswith(os.sep))

@@ -1,12 +1,26 @@
-"""Writes that fail by naming their target: the system's own error names no file."""
+"""Where outputs go, and writes that fail by naming their target: the system's own error names no file."""
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tachy_engines.errors import OptionError
+
+
+def home_expanded(name: str | Path) -> Path:
+    """`Path.expanduser` raises on a name such as ~draft.txt."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
+def takes_new_files(folder: Path) -> bool:
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
 
 
 @contextmanager

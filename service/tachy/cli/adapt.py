@@ -4,12 +4,12 @@ import importlib.util
 import json
 import math
 import os
-import tempfile
 from pathlib import Path
 from typing import Annotated, cast
 
 import typer
 
+from tachy.batch.writing import StandardOutput, home_expanded, takes_new_files
 from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
 from tachy_engines.checkpoints import DEFAULT_MODEL
@@ -56,21 +56,20 @@ def adapt(
         raise OptionError(f"Adapting needs {' and '.join(missing)}. {TRAIN_INSTALL_HINT}")
     if not manifest.exists():
         raise OptionError(f"There is no {manifest}. Check the path.")
-    output = Path(os.path.expanduser(output))  # noqa: PTH111  # Path's own fails on ~draft.
+    output = home_expanded(output)
     if output == Path("starter") or str(output).startswith("~"):  # Names that would be read as another place.
         output = output.absolute()
     _check_output(output)
     device = resolve_one_device(device)
     checkpoint = load_checkpoint(model)
     # In a folder with a .nemo file, the new model would be loaded in that one's place.
-    source = checkpoint.folder or Path(os.path.expanduser(model))  # noqa: PTH111
+    source = checkpoint.folder or home_expanded(model)
     if output.exists() and source.exists() and output.samefile(source):
         raise OptionError(
             f"{output} holds the model being adapted, which would be lost. Choose another --output."
         )
 
     from tachy.adaptation.adapt import adapt_model
-    from tachy.batch.writing import StandardOutput
 
     log.info("Using %s on %s.", checkpoint.name, device)
     outcome = adapt_model(
@@ -93,11 +92,7 @@ def adapt(
 def _check_output(output: Path) -> None:
     """Now, rather than after the training."""
     nearest = next(path for path in (output, *output.absolute().parents) if os.path.lexists(path))
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError:
-        raise OptionError(
-            f"Cannot write a model to {output}. Choose a folder that you may write to."
-        ) from None
+    if not takes_new_files(nearest):
+        raise OptionError(f"Cannot write a model to {output}. Choose a folder that you may write to.")
     if (output / "config.json").exists():
         raise OptionError(f"{output} holds a model of another format. Choose another --output.")

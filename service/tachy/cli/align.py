@@ -1,12 +1,12 @@
 """`tachy align`."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from tachy.batch.writing import StandardOutput, home_expanded, takes_new_files, writing
 from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
 from tachy.cli.transcribe import OutputFormat
@@ -42,7 +42,6 @@ def align(
     from tachy.batch.inputs import Item
     from tachy.batch.output import format_of
     from tachy.batch.textfile import read_text
-    from tachy.batch.writing import StandardOutput, writing
 
     engine = EngineOptions(
         cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
@@ -68,7 +67,7 @@ def align(
 
 def _checked_output(name: str, *inputs: Path) -> Path:
     """Now, rather than after the whole recording is heard."""
-    output = Path(os.path.expanduser(name))  # noqa: PTH111  # Path's own fails on ~draft.srt.
+    output = home_expanded(name)
     if name.endswith(os.sep) or not _is_writable(output):
         raise OptionError(
             f"Cannot write {name}. Name a file in a folder that exists, and that you may write to."
@@ -81,11 +80,7 @@ def _checked_output(name: str, *inputs: Path) -> Path:
 def _is_writable(file: Path) -> bool:
     if file.exists():  # Opening a pipe to try it would end its reader.
         return not file.is_dir() and os.access(file, os.W_OK)
-    try:
-        tempfile.TemporaryFile(dir=file.resolve().parent).close()
-    except OSError:
-        return False
-    return True
+    return takes_new_files(file.resolve().parent)
 
 
 def _align(

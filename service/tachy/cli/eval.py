@@ -49,6 +49,7 @@ def eval(
     max_streams: recognition.MaxStreams = EngineOptions.max_streams,
 ) -> None:
     """Measure the word error rate and the speed on recordings with known text."""
+    from tachy.batch.manifest import common_language
     from tachy.batch.runner import run_batch
     from tachy.batch.writing import StandardOutput
     from tachy.scoring import Normalizer, choose_normalizer, count_errors
@@ -75,8 +76,7 @@ def eval(
         summary = run_batch(items, transcriber, collect)
     if summary.failed:
         log.warning("%d of %d lines failed, and are not in the score.", summary.failed, len(items))
-    listed = {item.entry.language for item in items if item.entry}
-    language = language or (listed.pop() if len(listed) == 1 else None)
+    language = language or common_language(item.entry for item in items if item.entry)
     chosen = cast(Normalizer, normalizer.value)
     if normalizer is NormalizerName.auto:
         chosen = choose_normalizer((reference for reference, _ in pairs), language)
