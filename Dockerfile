@@ -36,7 +36,7 @@ ENV PATH=/opt/tachy/bin:$PATH HF_HOME=/data/models TACHY_CACHE_DIR=/data/plans \
 USER 10001
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=15s --timeout=5s --start-period=20m CMD ["python3", "-m", "tachy.api.probe"]
+HEALTHCHECK --interval=15s --timeout=5s --start-period=20m CMD ["python3", "-m", "tachy.server.probe"]
 ENTRYPOINT ["tachy"]
 CMD ["serve"]
 
@@ -48,6 +48,6 @@ ENV PATH=/opt/tachy/bin:$PATH HF_HOME=/data/models TACHY_CACHE_DIR=/data/plans \
 USER 10001
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=15s --timeout=5s --start-period=20m CMD ["python3", "-m", "tachy.api.probe"]
+HEALTHCHECK --interval=15s --timeout=5s --start-period=20m CMD ["python3", "-m", "tachy.server.probe"]
 ENTRYPOINT ["tachy"]
 CMD ["serve"]

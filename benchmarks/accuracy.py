@@ -31,9 +31,9 @@ import tachy
 from boost_scoring import rare_list, stages
 from tachy.audio import SAMPLE_RATE, read_audio
 from tachy.batch.manifest import read_manifest
-from tachy.boosting import checked_phrases
+from tachy.boosting.booster import checked_phrases
 from tachy.live.utterances import join_results
-from tachy.scoring import choose_normalizer, count_errors
+from tachy.text.wer import choose_normalizer, count_errors
 
 CHECKS = ("joined", "scaling", "boosting", "live", "delay")
 STREAMS_AT_ONCE = 64

@@ -18,11 +18,11 @@ import numpy as np
 from boost_scoring import rare_list, stages
 from tachy.audio import SAMPLE_RATE, read_audio
 from tachy.batch.manifest import read_manifest
-from tachy.boost_graph import Bonuses
-from tachy.boosting import Booster, checked_phrases
-from tachy.near_misses import Odds
-from tachy.spelling import Alphabet, Speller
-from tachy.transcript import join_words
+from tachy.boosting.booster import Booster, checked_phrases
+from tachy.boosting.graph import Bonuses
+from tachy.boosting.near_misses import Odds
+from tachy.text.detokenize import Alphabet, Speller
+from tachy.text.transcript import join_words
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.cpu.greedy import GreedySearch

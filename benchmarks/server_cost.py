@@ -29,16 +29,15 @@ CHUNK_MS = 80
 
 def serve(workers: int) -> None:
     from host_cost import CONFIG, VOCABULARY, InstantBackend
-    from tachy.api import server
     from tachy.api.settings import read_settings
-    from tachy.api.workers import supervisor
     from tachy.recognizer import Recognizer
     from tachy.scheduler import Scheduler
+    from tachy.server import single, supervisor
     from tachy_engines.checkpoints.checkpoint import Checkpoint
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     checkpoint, slots = Checkpoint("instant", CONFIG, {}, VOCABULARY, ""), 4096
-    run = server.serve if workers == 1 else partial(supervisor.serve, workers=workers)
+    run = single.serve if workers == 1 else partial(supervisor.serve, workers=workers)
     run(
         read_settings(port=0),
         lambda: Recognizer(checkpoint, Scheduler([lambda: InstantBackend(slots)]), slots),

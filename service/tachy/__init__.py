@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from tachy.live.stream import Stream, TooManyStreams
     from tachy.live.utterances import LiveResult
     from tachy.recognizer import Recognizer, load
-    from tachy.subtitles import to_srt, to_vtt
-    from tachy.transcript import Segment, Transcript, Word
+    from tachy.text.subtitles import to_srt, to_vtt
+    from tachy.text.transcript import Segment, Transcript, Word
     from tachy_engines.errors import DeviceError, ModelError, OptionError, TachyError
 
 __all__ = [
@@ -40,8 +40,8 @@ __all__ = [
 # Imported on first use, lightest first, so that `tachy --help` loads neither NumPy nor a decoder.
 _MODULES = (
     "tachy_engines.errors",
-    "tachy.transcript",
-    "tachy.subtitles",
+    "tachy.text.transcript",
+    "tachy.text.subtitles",
     "tachy.live.utterances",
     "tachy.audio",
     "tachy.recognizer",

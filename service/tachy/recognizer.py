@@ -12,15 +12,15 @@ import numpy as np
 
 from tachy.audio import AudioError, AudioLimits, AudioSource
 from tachy.audio.errors import NO_LIMITS
-from tachy.job import Job
 from tachy.live.cached import CachedListener
 from tachy.live.stream import Stream, TooManyStreams
 from tachy.live.utterances import DEFAULT_ENDPOINTING
 from tachy.live.windowed import WindowedListener
-from tachy.many import Window
-from tachy.pipeline import Channels, Pipeline
+from tachy.pipeline.pipeline import Channels, Pipeline
+from tachy.recordings.job import Job
+from tachy.recordings.read_ahead import Window
 from tachy.scheduler import Priority, Scheduler
-from tachy.transcript import Transcript, Word
+from tachy.text.transcript import Transcript, Word
 from tachy_engines.backend import Clip, Samples
 from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 from tachy_engines.checkpoints.checkpoint import Checkpoint

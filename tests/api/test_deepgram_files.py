@@ -11,7 +11,7 @@ from support.beeps import PLAIN_SENTENCE, SENTENCE, beeps
 from support.recordings import compressed, plain
 from support.servers import running
 from tachy.api.deepgram import bodies
-from tachy.transcript import Word
+from tachy.text.transcript import Word
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from websockets.exceptions import InvalidStatus
 from support.beeps import PLAIN_SENTENCE, SENTENCE, BeepBackend, beeps, pcm16
 from support.servers import process, running, wait_until
 from support.sockets import LISTEN, REALTIME, command, final_text, read_to_close, realtime_event
-from tachy.api.probe import is_ready
+from tachy.server.probe import is_ready
 
 
 def serve_beeps(folder):

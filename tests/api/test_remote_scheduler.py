@@ -12,11 +12,11 @@ from support.beeps import BeepBackend, beeps
 from support.servers import wait_until
 from support.tiny_models import OPTIONS, babble, tiny_model
 from tachy.recognizer import Recognizer
-from tachy.remote.board import Board, Figure
-from tachy.remote.host import Host
-from tachy.remote.recognizer import RemoteRecognizer
-from tachy.remote.wire import socket_pair
 from tachy.scheduler import Priority, Scheduler
+from tachy.server.remote.counters import Board, Figure
+from tachy.server.remote.host import Host
+from tachy.server.remote.recognizer import RemoteRecognizer
+from tachy.server.remote.wire import socket_pair
 from tachy_engines.backend import Clip
 from tachy_engines.devices import open_backend
 from tachy_engines.phrase_graph import ARC, NODE, PhraseGraph

@@ -16,7 +16,7 @@ from tachy.batch.inputs import list_inputs
 from tachy.batch.output import open_output
 from tachy.batch.progress import Progress
 from tachy.batch.runner import run_batch
-from tachy.transcript import Transcript, Word
+from tachy.text.transcript import Transcript, Word
 from tachy_engines.errors import OptionError
 
 # Two have the same words, and two have none: as text, their lines look alike.

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.command_line import tachy
-from tachy.scoring import Errors, choose_normalizer, count_errors
+from tachy.text.wer import Errors, choose_normalizer, count_errors
 
 
 def write_manifest(*entries):
@@ -98,7 +98,7 @@ def test_the_english_normaliser_is_kept_from_other_languages():
 
 def test_compiling_the_normalizers_shows_no_warning(tmp_path):
     script = (
-        "import sys, warnings; from tachy.scoring import normalized_words; warnings.simplefilter('always');"
+        "import sys, warnings; from tachy.text.wer import normalized_words; warnings.simplefilter('always');"
         "sys.pycache_prefix = sys.argv[1]; print(*normalized_words('Hi, there!'))"
     )
     run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)

@@ -24,7 +24,7 @@ others = ("tachy.cluster.", "tachy.cli.__main__", "tachy.adaptation.", "tachy.lo
 for module in pkgutil.walk_packages(tachy.__path__, "tachy."):
     if not module.name.startswith(others):
         importlib.import_module(module.name)
-assert "tachy.api.server" in sys.modules and "ray" not in sys.modules
+assert "tachy.server.single" in sys.modules and "ray" not in sys.modules
 sys.modules["ray"] = None
 sys.exit(app(["transcribe", sys.argv[1], "--ray", "auto"], standalone_mode=False))
 """

@@ -13,8 +13,8 @@ import tachy as library
 from support.command_line import tachy
 from support.tone_speech import untrained_model, utterance
 from tachy.adaptation.clips import choose_set_aside, read_lessons
-from tachy.labels import Labeller
-from tachy.scoring import count_errors
+from tachy.text.tokenize import Labeller
+from tachy.text.wer import count_errors
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
 
@@ -159,7 +159,7 @@ def test_an_interruption_leaves_the_earlier_model(model, tone_manifest, tmp_path
 
     earlier = untrained_model(tmp_path / "earlier", (0, 1))
     files = {file.name: file.read_bytes() for file in earlier.iterdir()}
-    monkeypatch.setattr("tachy_engines.lattice.training.Trainer.step", interrupt)
+    monkeypatch.setattr("tachy_engines.training.trainer.Trainer.step", interrupt)
     result = adapt_briefly(few_clips(tone_manifest, tmp_path), earlier, model)
     assert (result.exit_code, result.stdout) == (130, "")
     assert {file.name: file.read_bytes() for file in earlier.iterdir()} == files

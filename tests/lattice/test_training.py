@@ -8,10 +8,10 @@ import torch
 
 from support.tiny_models import CONFIGS, OPTIONS
 from tachy_engines.checkpoints.seeded import seeded_checkpoint
-from tachy_engines.lattice.batches import collate, draw_groups, make_example
 from tachy_engines.lattice.head import Head
-from tachy_engines.lattice.trainable import TrainableHead
-from tachy_engines.lattice.training import Recipe, Trainer
+from tachy_engines.training.batches import collate, draw_groups, make_example
+from tachy_engines.training.trainable import TrainableHead
+from tachy_engines.training.trainer import Recipe, Trainer
 
 each_model = pytest.mark.parametrize("kind", ["rnnt", "tdt", "wav2vec2"])
 

@@ -11,7 +11,7 @@ import soundfile
 import tachy
 from support.tiny_models import babble, tiny_model
 from tachy.audio.errors import NO_LIMITS
-from tachy.decoder_pool import DecoderPool
+from tachy.audio.process_pool import DecoderPool
 from tachy_engines.checkpoints.folder import save_folder
 
 

@@ -8,8 +8,8 @@ import soundfile
 
 from support.tones import RATE, ToneBackend, hush, speak, tone_recognizer
 from tachy import Word
-from tachy.cutting import Cutter
-from tachy.stitching import stitch
+from tachy.audio.cutting import Cutter
+from tachy.text.stitching import stitch
 
 
 def pieces(samples, block, max_seconds=10):

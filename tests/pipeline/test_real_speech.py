@@ -6,7 +6,7 @@ import pytest
 import tachy
 from tachy.audio import SAMPLE_CLIP_TEXT, SAMPLE_RATE, read_audio, sample_clip_path
 from tachy.live.utterances import join_results
-from tachy.scoring import count_errors
+from tachy.text.wer import count_errors
 
 SPEECH = read_audio(sample_clip_path())
 SECONDS = len(SPEECH) / SAMPLE_RATE
@@ -55,7 +55,7 @@ def test_zeros_around_speech_only_shift_its_times(starter, clean):
 
 
 def test_joins_inside_words_lose_and_double_nothing(starter, monkeypatch):
-    monkeypatch.setattr("tachy.cutting.PAUSE_POWER_RATIO", -1)
+    monkeypatch.setattr("tachy.audio.cutting.PAUSE_POWER_RATIO", -1)
     assert_each_word_once(starter.transcribe(np.tile(SPEECH, 2)), times=2)
 
 

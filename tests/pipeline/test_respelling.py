@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from support.tones import speak
-from tachy.boosting import Booster, checked_phrases
+from tachy.boosting.booster import Booster, checked_phrases
 from tachy.live.utterances import Utterances, join_results
-from tachy.transcript import Word, join_words
+from tachy.text.transcript import Word, join_words
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
 
 LETTERS = Vocabulary(CHARACTERS)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tachy.languages import choose_prompt
-from tachy.spelling import Alphabet, Speller, ending_by
-from tachy.transcript import Word, join_words
+from tachy.text.detokenize import Alphabet, Speller, ending_by
+from tachy.text.languages import choose_prompt
+from tachy.text.transcript import Word, join_words
 from tachy_engines.backend import Tokens
 from tachy_engines.errors import OptionError
 from tachy_engines.vocabulary import Vocabulary

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tachy import Transcript, Word, to_srt, to_vtt
-from tachy.transcript import combine_channels, join_words
+from tachy.text.transcript import combine_channels, join_words
 
 
 def timed(text, start=0.0, pace=0.3, channel=None):

@@ -14,8 +14,8 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.beeps import BeepBackend
-from tachy.api.server import Server
 from tachy.api.settings import read_settings
+from tachy.server.single import Server
 
 TRANSCRIPTIONS = "/v1/audio/transcriptions"
 

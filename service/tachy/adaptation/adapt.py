@@ -10,17 +10,17 @@ import numpy as np
 
 from tachy.adaptation.clips import Lesson, choose_set_aside, encode_lessons, read_lessons
 from tachy.batch.manifest import common_language
-from tachy.scoring import choose_normalizer, count_errors
 from tachy.stage import Stage
+from tachy.text.wer import choose_normalizer, count_errors
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.encoder import open_encoder
 from tachy_engines.errors import ModelError, OptionError
-from tachy_engines.lattice.batches import Example, make_example
 from tachy_engines.lattice.head import Floats, Head
-from tachy_engines.lattice.training import Recipe, Trainer, training_on
 from tachy_engines.options import EngineOptions
+from tachy_engines.training.batches import Example, make_example
+from tachy_engines.training.trainer import Recipe, Trainer, training_on
 
 log = logging.getLogger("tachy")
 

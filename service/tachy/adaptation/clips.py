@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tachy.audio import AudioError, AudioLimits, AudioTooLong, read_audio
 from tachy.batch.manifest import Entry, WrongLine, read_manifest
-from tachy.labels import Labeller
-from tachy.languages import choose_prompt
+from tachy.text.languages import choose_prompt
+from tachy.text.tokenize import Labeller
 from tachy_engines.backend import Clip, Samples
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE

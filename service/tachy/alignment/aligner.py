@@ -10,8 +10,8 @@ from tachy.alignment.hearing import Hearing
 from tachy.alignment.stretches import Divider, Stretch, matching_runs
 from tachy.alignment.words import WrittenWord, heard_words, written_words
 from tachy.audio import AudioError, AudioSource, open_audio
-from tachy.languages import choose_prompt
-from tachy.transcript import Transcript, Word, join_words
+from tachy.text.languages import choose_prompt
+from tachy.text.transcript import Transcript, Word, join_words
 from tachy_engines.backend import Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.encoder import FrozenEncoder

@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from tachy.cutting import Cutter, Piece
+from tachy.audio.cutting import Cutter, Piece
 from tachy_engines.backend import Clip, Samples
 from tachy_engines.config import SAMPLE_RATE, ModelConfig
 from tachy_engines.encoder import FrozenEncoder

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from tachy.labels import Labeller
-from tachy.transcript import UNSPACED_SCRIPTS
+from tachy.text.tokenize import Labeller
+from tachy.text.transcript import UNSPACED_SCRIPTS
 from tachy_engines.vocabulary import Vocabulary
 
 _MAX_WORD_TOKENS = 200

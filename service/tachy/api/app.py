@@ -17,7 +17,7 @@ from starlette.websockets import WebSocket
 from tachy.api import page
 from tachy.api.deepgram import prerecorded
 from tachy.api.deepgram.live import ListenSession
-from tachy.api.gate import Gate, exchange_of
+from tachy.api.middleware import Gate, exchange_of
 from tachy.api.openai import transcriptions
 from tachy.api.openai.realtime import RealtimeSession
 from tachy.api.refusals import RETRY_SECONDS, Json, Refusal

@@ -12,9 +12,9 @@ from typing import Any, Literal
 from starlette.types import Message, Receive
 
 from tachy.api.metrics import Metrics
-from tachy.api.peers import Peers
 from tachy.api.refusals import Refusal
 from tachy.api.settings import ServerSettings
+from tachy.api.shared_limits import Peers
 from tachy.audio import SAMPLE_RATE, AudioLimits
 from tachy.recognizer import Recognizer
 

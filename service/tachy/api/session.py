@@ -10,8 +10,8 @@ from pydantic_core import from_json, to_json
 from starlette.requests import HTTPConnection
 from starlette.types import Receive, Scope, Send
 
-from tachy.api.gate import exchange_of
-from tachy.api.lanes import Lane, LaneOptions, OnResult
+from tachy.api.live_channel import Lane, LaneOptions, OnResult
+from tachy.api.middleware import exchange_of
 from tachy.api.refusals import ClientLeft, Refusal, as_refusal
 from tachy.api.service import Service
 

@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import Any, Literal
 
 from tachy.batch.inputs import Item
-from tachy.subtitles import to_srt, to_vtt
-from tachy.transcript import Transcript, Word, join_words
+from tachy.text.subtitles import to_srt, to_vtt
+from tachy.text.transcript import Transcript, Word, join_words
 
 Format = Literal["text", "jsonl", "srt", "vtt"]
 Outcome = Transcript | str

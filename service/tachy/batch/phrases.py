@@ -6,7 +6,7 @@ import re
 import unicodedata
 
 from tachy.batch.textfile import read_text
-from tachy.boosting import checked_phrases
+from tachy.boosting.booster import checked_phrases
 from tachy_engines.errors import OptionError
 
 _JSON_ARRAY = re.compile(r'\s*\[\s*["\]{]')

@@ -9,7 +9,7 @@ from tachy.audio import AudioError, AudioSource
 from tachy.batch.formats import Outcome
 from tachy.batch.inputs import Item
 from tachy.batch.progress import Progress
-from tachy.transcript import Transcript
+from tachy.text.transcript import Transcript
 
 log = logging.getLogger("tachy")
 

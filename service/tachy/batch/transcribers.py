@@ -12,9 +12,9 @@ import numpy as np
 from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, open_audio
 from tachy.batch.runner import Results
 from tachy.live.utterances import join_results
-from tachy.pipeline import Channels
+from tachy.pipeline.pipeline import Channels
 from tachy.recognizer import Recognizer
-from tachy.transcript import Transcript
+from tachy.text.transcript import Transcript
 
 log = logging.getLogger("tachy")
 

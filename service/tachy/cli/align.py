@@ -15,7 +15,7 @@ from tachy_engines.errors import OptionError
 from tachy_engines.options import EngineOptions, Precision
 
 if TYPE_CHECKING:
-    from tachy.transcript import Transcript
+    from tachy.text.transcript import Transcript
 
 
 def align(

@@ -52,7 +52,7 @@ def eval(
     from tachy.batch.manifest import common_language
     from tachy.batch.runner import run_batch
     from tachy.batch.writing import StandardOutput
-    from tachy.scoring import Normalizer, choose_normalizer, count_errors
+    from tachy.text.wer import Normalizer, choose_normalizer, count_errors
 
     engine = EngineOptions(
         precision=cast(Precision | None, precision),

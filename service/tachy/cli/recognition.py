@@ -53,7 +53,7 @@ def make_task(
     from tachy.audio import AudioLimits
     from tachy.batch.phrases import read_phrases
     from tachy.batch.transcribers import Task
-    from tachy.boosting import checked_phrases
+    from tachy.boosting.booster import checked_phrases
 
     for name, value in (("--max-audio-seconds", max_audio_seconds), ("--max-file-mb", max_file_mb)):
         if value is not None and not 0 < value < float("inf"):

@@ -20,8 +20,8 @@ def _limit(name: str, help: str, default: str) -> Any:
 
 def default_workers(device: str) -> int:
     """One process cannot feed a GPU, and the CPU's cores are better spent on the model."""
-    from tachy.api.listening import CAN_SHARE_A_PORT
-    from tachy.workers import usable_cores
+    from tachy.scheduler.threads import usable_cores
+    from tachy.server.sockets import CAN_SHARE_A_PORT
 
     if device == "cpu" or not CAN_SHARE_A_PORT:
         return 1
@@ -76,9 +76,9 @@ def serve(
     chunk_ms: options.ChunkMs = None,
 ) -> None:
     """Serve OpenAI's and Deepgram's transcription APIs, and a web page."""
-    from tachy.api import server
     from tachy.api.settings import read_settings
     from tachy.recognizer import load
+    from tachy.server import single
     from tachy_engines.devices import resolve_devices
 
     settings = read_settings(
@@ -109,9 +109,9 @@ def serve(
         max_streams=max_streams,
     )
     if workers == 1:
-        failure = server.serve(settings, open_recognizer)
+        failure = single.serve(settings, open_recognizer)
     else:
-        from tachy.api.workers import supervisor
+        from tachy.server import supervisor
 
         failure = supervisor.serve(settings, open_recognizer, workers)
     if failure:

@@ -22,7 +22,7 @@ from tachy.batch.transcribers import Task
 from tachy.cluster.placement import Placement, checked_device
 from tachy.cluster.shares import divide, path_of
 from tachy.cluster.worker import Worker
-from tachy.transcript import Transcript
+from tachy.text.transcript import Transcript
 from tachy_engines.errors import OptionError, TachyError
 from tachy_engines.options import EngineOptions
 

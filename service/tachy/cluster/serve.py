@@ -12,11 +12,11 @@ from ray import serve
 from starlette.types import ASGIApp
 
 from tachy.api.app import create_app
-from tachy.api.server import tune_interpreter
 from tachy.api.service import Service
 from tachy.api.settings import ServerSettings, read_settings
 from tachy.cluster.placement import Placement
 from tachy.cluster.proxied import Proxied
+from tachy.server.single import tune_interpreter
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
 from tachy_engines.options import EngineOptions, Precision

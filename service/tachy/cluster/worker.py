@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tachy.audio import AudioError
 from tachy.batch.transcribers import Task, task_warnings, transcribe_files
 from tachy.cluster.placement import Placement
-from tachy.transcript import Transcript
+from tachy.text.transcript import Transcript
 from tachy_engines.errors import TachyError
 
 

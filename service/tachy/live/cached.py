@@ -3,9 +3,9 @@
 from typing import ClassVar
 
 from tachy.live.listener import Sink
-from tachy.pipeline import Pipeline
-from tachy.spelling import Speller, ending_by
-from tachy.transcript import Word
+from tachy.pipeline.pipeline import Pipeline
+from tachy.text.detokenize import Speller, ending_by
+from tachy.text.transcript import Word
 from tachy_engines.backend import Samples, Tokens
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.phrase_graph import PhraseGraph

@@ -1,7 +1,7 @@
 """Respelling a stream's words before they settle, with the same result as for a file."""
 
-from tachy.respelling import Respeller, may_join
-from tachy.transcript import Word
+from tachy.boosting.respelling import Respeller, may_join
+from tachy.text.transcript import Word
 
 
 class HeldWords:

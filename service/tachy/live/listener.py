@@ -3,8 +3,8 @@
 from typing import ClassVar, Protocol
 
 from tachy.live.utterances import Utterances
-from tachy.pipeline import Pipeline
-from tachy.transcript import Word
+from tachy.pipeline.pipeline import Pipeline
+from tachy.text.transcript import Word
 from tachy_engines.backend import Samples
 from tachy_engines.phrase_graph import PhraseGraph
 

@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import Self
 
-from tachy.boosting import Boost
+from tachy.boosting.booster import Boost
 from tachy.live.listener import Listener
 from tachy.live.messages import LiveAudio, Messages
 from tachy.live.utterances import LiveResult, Utterances
 from tachy.live.wakeup import Wakeup
-from tachy.pipeline import Pipeline, RecognizerClosed, Request
-from tachy.transcript import Word
+from tachy.pipeline.pipeline import Pipeline, RecognizerClosed, Request
+from tachy.text.transcript import Word
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.errors import TachyError

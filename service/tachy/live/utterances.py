@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
+from tachy.boosting.respelling import Respeller
 from tachy.live.held_words import HeldWords
-from tachy.respelling import Respeller
-from tachy.transcript import Transcript, Word, join_words
+from tachy.text.transcript import Transcript, Word, join_words
 
 DEFAULT_ENDPOINTING = 0.6
 FINAL_AFTER_PAUSE = 2.0

@@ -10,10 +10,10 @@ import numpy as np
 
 from tachy.audio.conform import repair
 from tachy.live.listener import Sink
-from tachy.pipeline import Pipeline, Sent
+from tachy.pipeline.pipeline import Pipeline, Sent
 from tachy.scheduler import Priority
-from tachy.stitching import SAME_WORD_SECONDS, starting_from, words_after
-from tachy.transcript import Word
+from tachy.text.stitching import SAME_WORD_SECONDS, starting_from, words_after
+from tachy.text.transcript import Word
 from tachy_engines.backend import Clip, Samples
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.phrase_graph import PhraseGraph

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from tachy.transcript import Segment, Word, join_words
+from tachy.text.transcript import Segment, Word, join_words
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 
 PARAGRAPH_PAUSE_SECONDS = 1.5

@@ -8,7 +8,7 @@ from tachy.api.deepgram import bodies
 from tachy.api.deepgram.live_audio import ContainerAudio, RawAudio
 from tachy.api.deepgram.query import NO_DETECTION, WITHOUT_EFFECT, read_query, require_rate
 from tachy.api.fields import Fields
-from tachy.api.lanes import Lane, LaneOptions, without_late_mark
+from tachy.api.live_channel import Lane, LaneOptions, without_late_mark
 from tachy.api.refusals import Refusal
 from tachy.api.session import NORMAL, Ending, Session
 from tachy.live.utterances import LiveResult

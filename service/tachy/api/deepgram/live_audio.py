@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tachy.api.deepgram.query import SAMPLE_BYTES, RawFormat
-from tachy.api.lanes import Lane
+from tachy.api.live_channel import Lane
 from tachy.api.session import SLICE_BYTES, slices
 from tachy.audio import AudioError
 from tachy.audio.live_container import ContainerDecoder

@@ -11,12 +11,12 @@ from starlette.types import Send
 
 from tachy.api.deepgram import bodies
 from tachy.api.deepgram.query import NO_DETECTION, SAMPLE_BYTES, Query, RawFormat, read_query, require_rate
-from tachy.api.file_jobs import FileJob, rendered
-from tachy.api.gate import exchange_of
+from tachy.api.middleware import exchange_of
 from tachy.api.refusals import Json, Refusal
 from tachy.api.service import Service
+from tachy.api.upload_job import FileJob, rendered
 from tachy.api.uploads import Upload, body_chunks
-from tachy.transcript import Transcript
+from tachy.text.transcript import Transcript
 
 DEFAULT_UTTERANCE_PAUSE = 0.8
 _HEAD_BYTES = 64

@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from tachy.languages import DETECT
-from tachy.transcript import Segment, Transcript, Word, join_words
+from tachy.text.languages import DETECT
+from tachy.text.transcript import Segment, Transcript, Word, join_words
 
 _LEAST_CONFIDENCE = 1e-9
 

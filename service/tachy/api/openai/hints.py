@@ -2,7 +2,7 @@
 
 import re
 
-from tachy.boosting import MAX_PHRASE_CHARACTERS
+from tachy.boosting.booster import MAX_PHRASE_CHARACTERS
 
 MAX_PROMPT_PHRASE_WORDS = 4
 _PHRASE_BREAK = re.compile(r"[,;:\n\u3001\u3002\uff0c]|[.?!](?:\s|$)")

@@ -7,14 +7,14 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tachy.api.lanes import without_late_mark
+from tachy.api.live_channel import without_late_mark
 from tachy.api.openai import bodies
 from tachy.api.openai.session_config import ENCODINGS, SessionConfig
 from tachy.api.refusals import Refusal, invalid
 from tachy.api.session import SLICE_BYTES, Ending, Session, slices
 from tachy.audio.pcm import PcmDecoder
 from tachy.live.utterances import LiveResult
-from tachy.transcript import Word
+from tachy.text.transcript import Word
 from tachy_engines.errors import OptionError
 
 TRANSCRIPTION = "conversation.item.input_audio_transcription"

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tachy.api.lanes import LaneOptions
+from tachy.api.live_channel import LaneOptions
 from tachy.api.openai.hints import one_language, prompt_phrases
 from tachy.api.refusals import invalid
-from tachy.boosting import MAX_PHRASES
+from tachy.boosting.booster import MAX_PHRASES
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 ENCODINGS = {"audio/pcm": "s16", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}

@@ -10,15 +10,15 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import Send
 
 from tachy.api.fields import Fields
-from tachy.api.file_jobs import FileJob, rendered
-from tachy.api.gate import Exchange, exchange_of
+from tachy.api.middleware import Exchange, exchange_of
 from tachy.api.openai import bodies
 from tachy.api.openai.hints import one_language, prompt_phrases
 from tachy.api.refusals import ClientLeft, Json, as_refusal, invalid, unsupported
 from tachy.api.service import Service
+from tachy.api.upload_job import FileJob, rendered
 from tachy.api.uploads import Upload, read_form
-from tachy.subtitles import to_srt, to_vtt
-from tachy.transcript import Transcript
+from tachy.text.subtitles import to_srt, to_vtt
+from tachy.text.transcript import Transcript
 
 FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
 NO_SPEAKERS = "the model does not tell speakers apart"

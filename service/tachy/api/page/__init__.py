@@ -12,8 +12,8 @@ from starlette.types import Send
 from tachy.api.refusals import Refusal
 from tachy.api.service import Service
 from tachy.api.uploads import body_chunks
-from tachy.subtitles import to_srt, to_vtt
-from tachy.transcript import Transcript, Word, join_words
+from tachy.text.subtitles import to_srt, to_vtt
+from tachy.text.transcript import Transcript, Word, join_words
 
 MAX_WORDS_BYTES = 16 * 2**20
 LAST_CUE_SECONDS = 1.0

@@ -1,0 +1,1 @@
+"""Training a model's predictor, joint and adapter over its frozen encoder."""

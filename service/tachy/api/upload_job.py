@@ -1,0 +1,100 @@
+"""One upload's job, seen from the event loop. It ends when its client leaves."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import IO, Self, TypeVar
+
+from starlette.requests import Request
+
+from tachy.api.middleware import exchange_of
+from tachy.api.refusals import ClientLeft, let_go_of_audio
+from tachy.api.service import Service
+from tachy.text.languages import DETECT
+from tachy.text.transcript import Transcript, Word
+
+MANY_WORDS = 500
+
+T = TypeVar("T")
+
+
+class FileJob:
+    def __init__(
+        self,
+        service: Service,
+        request: Request,
+        audio: bytes | IO[bytes],
+        phrases: list[str],
+        language: str | None,
+        *,
+        partial: bool = False,
+        separate: bool = False,
+    ) -> None:
+        self._exchange, self._language = exchange_of(request), language
+        self._words: list[Word] = []
+        self._finished = False
+        self._changed = asyncio.Event()
+        self._future = service.recognizer.submit(
+            audio,
+            boost=phrases,
+            language=language,
+            channels="separate" if separate else "mix",
+            limits=service.limits,
+            on_words=(lambda words: service.call_soon(self._on_words, words)) if partial else None,
+        )
+        self._future.add_done_callback(lambda future: service.call_soon(self._on_done, future))
+        # Once the body has been read, the only message left to come is the disconnect.
+        self._departure = asyncio.ensure_future(request.receive())
+        future = self._future
+        self._departure.add_done_callback(lambda _: future.cancel())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._departure.cancel()
+        self._future.cancel()
+        # Its callbacks point back here, and a cycle would keep the audio until a collection.
+        del self._future
+
+    async def next_words(self) -> list[Word]:
+        """Those that have become certain since the last call. Empty at the end."""
+        while not self._words and not self._finished:
+            self._changed.clear()
+            await self._changed.wait()
+        words, self._words = self._words, []
+        return words
+
+    async def transcript(self) -> Transcript:
+        while await self.next_words():
+            pass
+        if self._future.cancelled():
+            raise ClientLeft
+        transcript = self._future.result()
+        self._exchange.audio_seconds = transcript.duration
+        self._exchange.warnings += transcript.warnings
+        if transcript.language is None:
+            self._exchange.warnings += unheeded_language(self._language)
+        return transcript
+
+    def _on_words(self, words: list[Word]) -> None:
+        self._words += words
+        self._changed.set()
+
+    def _on_done(self, future: Future[Transcript]) -> None:
+        if not future.cancelled():
+            let_go_of_audio(future.exception())
+        self._finished = True
+        self._changed.set()
+
+
+def unheeded_language(language: str | None) -> list[str]:
+    """The warning for a model that takes no language. Clients send English unasked, so it draws none."""
+    if (language or "en").lower().replace("_", "-").partition("-")[0] in ("en", "english", *DETECT):
+        return []
+    return ["`language` had no effect: this model cannot be told the language."]
+
+
+async def rendered(transcript: Transcript, render: Callable[[], T]) -> T:
+    """Hours of words take long enough to write out that live streams would notice."""
+    return await asyncio.to_thread(render) if len(transcript.words) > MANY_WORDS else render()

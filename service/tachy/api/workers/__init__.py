@@ -1,1 +1,0 @@
-"""Serving from several processes: one holds the device, and workers do the HTTP, decoding and spelling."""

@@ -1,0 +1,1 @@
+"""Favouring a list of names and jargon, in the greedy step and in finished words."""

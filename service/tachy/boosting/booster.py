@@ -1,0 +1,117 @@
+"""Phrase lists, checked and compiled for boosting's two stages: the greedy step, and respelling."""
+
+import unicodedata
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from tachy.boosting.graph import Bonuses, GraphMaker
+from tachy.boosting.near_misses import Odds, PhraseIndex
+from tachy.boosting.respelling import Respeller
+from tachy.boosting.word_counts import Language, language_of
+from tachy_engines.errors import OptionError
+from tachy_engines.phrase_graph import PhraseGraph
+from tachy_engines.vocabulary import Vocabulary
+
+MAX_PHRASES = 5000
+MAX_PHRASE_CHARACTERS = 100
+MAX_LIST_CHARACTERS = 50_000
+CACHED_LISTS = 32
+
+
+class Boost(NamedTuple):
+    graph: PhraseGraph | None
+    respeller: Respeller | None
+    warnings: tuple[str, ...]
+
+
+NO_BOOST = Boost(None, None, ())
+
+
+def checked_phrases(boost: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Distinct phrases in a fixed order. A list past a limit is refused without reading it all."""
+    phrases: set[str] = set()
+    characters = 0
+    for phrase in [boost] if isinstance(boost, str) else () if boost is None else boost:
+        if not isinstance(phrase, str):
+            raise OptionError(f"A phrase to boost is {phrase!r:.40}. Give a list of strings.")
+        phrase = " ".join(phrase.split())
+        if len(phrase) > MAX_PHRASE_CHARACTERS:
+            raise OptionError(
+                f"The phrase {phrase[:30]!r}... is longer than {MAX_PHRASE_CHARACTERS} characters. "
+                "Boost only its names and rare words."
+            )
+        if phrase and phrase not in phrases:
+            phrases.add(phrase)
+            characters += len(phrase)
+        if len(phrases) > MAX_PHRASES or characters > MAX_LIST_CHARACTERS:
+            raise OptionError(
+                f"The list to boost has more than {MAX_PHRASES:,} phrases or {MAX_LIST_CHARACTERS:,} "
+                "characters. Shorten it."
+            )
+    return tuple(sorted(phrases))
+
+
+class Booster:
+    """Compiles phrase lists for one vocabulary, and keeps the latest."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, bonuses: Bonuses | None = None, odds: Odds | None = None
+    ) -> None:
+        self._vocabulary = vocabulary
+        self._bonuses = bonuses or Bonuses()
+        self._odds = odds or Odds()
+        self.compile = lru_cache(CACHED_LISTS)(self._compile)
+
+    def _compile(self, phrases: tuple[str, ...]) -> Boost:
+        if not phrases:
+            return NO_BOOST
+        spellings = {phrase: self._spelling(phrase) for phrase in phrases}
+        warnings: tuple[str, ...] = ()
+        if unspellable := [phrase for phrase, spelling in spellings.items() if not spelling]:
+            examples = ", ".join(map(repr, unspellable[:5]))
+            warnings = (
+                f"{len(unspellable)} phrase(s) not boosted, as the model cannot spell them: {examples}.",
+            )
+        written = {
+            spelling: phrase if self._has_capitals and phrase.lower() == spelling else spelling
+            for phrase, spelling in spellings.items()
+            if spelling
+        }
+        if not written:
+            return Boost(None, None, warnings)
+        graph = self._graphs.graph(sorted(written))
+        return Boost(graph, Respeller(PhraseIndex(written, self._language, self._odds)), warnings)
+
+    def _spelling(self, phrase: str) -> str:
+        """The phrase as near as the model can write it, in lower case. Empty if it cannot."""
+        spelling = ""
+        for character in unicodedata.normalize("NFKC", phrase).lower().replace("\u2019", "'"):
+            category = unicodedata.category(character)
+            if character in self._characters:
+                spelling += character
+            elif category == "Pd" or character in "/_":
+                spelling += " "
+            elif category[0] not in "PCM":
+                parts = unicodedata.normalize("NFKD", character.casefold())
+                plain = "".join(part for part in parts if not unicodedata.combining(part))
+                if not self._characters.issuperset(plain):
+                    return ""
+                spelling += plain
+        return " ".join(spelling.split())
+
+    @cached_property
+    def _language(self) -> Language:
+        return language_of(self._vocabulary)
+
+    @cached_property
+    def _graphs(self) -> GraphMaker:
+        return GraphMaker(self._vocabulary, self._language, self._bonuses)
+
+    @cached_property
+    def _has_capitals(self) -> bool:
+        return any(text.strip().isalpha() and text != text.lower() for text in self._vocabulary.surfaces)
+
+    @cached_property
+    def _characters(self) -> frozenset[str]:
+        return frozenset(" ").union(*self._graphs.tokens)

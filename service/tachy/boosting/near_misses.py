@@ -1,0 +1,148 @@
+"""Which listed phrase some written words come nearest to, and how unsure the model must be to give way."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import exp, inf, log, log1p
+from typing import NamedTuple
+
+from rapidfuzz.distance.Levenshtein import distance
+from rapidfuzz.process import extract
+
+from tachy.boosting.phonetics import consonants, sound
+from tachy.boosting.word_counts import Language
+
+SHORTEST_PHRASE, LONG_PHRASE = 4, 12
+"""In letters. Beyond LONG_PHRASE, length is no more reason to trust a near miss."""
+LONGEST_RUN = 3
+
+_WORDS = re.compile(r"(\W*)([^\W\d_]+(?:['\u2019 -][^\W\d_]+)*)(\W*)")
+_SEPARATORS = str.maketrans("\u2019", "'", " -")
+
+
+@dataclass(frozen=True)
+class Odds:
+    """Terms of the log-odds that a phrase was said in place of what was written. Above zero, it is taken."""
+
+    base: float = -0.6
+    per_log_letters: float = 3.4
+    per_log_doubt: float = 0.6
+    least_doubt: float = 0.001
+    known_word: float = -1.6
+    per_log_count: float = -0.3
+    """Of the rarest of the written words."""
+    per_letter_edit: float = -1.3
+    per_sound_edit: float = -0.4
+    per_consonant_edit: float = -1.25
+    per_join: float = -1.6
+    """For each word more or fewer than the phrase has."""
+
+    def of_doubt(self, confidence: float) -> float:
+        return self.per_log_doubt * log(max(1 - confidence, 0) + self.least_doubt)
+
+
+class NearMiss(NamedTuple):
+    taken_below: float
+    """A confidence."""
+    letters: str
+    """Of the words that were written."""
+    log_odds: float = -inf
+    """Without the term for doubt."""
+    text: str = ""
+    """What to write in their place."""
+
+
+class _Phrase(NamedTuple):
+    written: str
+    letters: str
+    words: int
+    consonants: str
+
+
+class PhraseIndex:
+    """`phrases` gives the way to write each phrase, by its lower-case spelling."""
+
+    def __init__(self, phrases: Mapping[str, str], language: Language, odds: Odds) -> None:
+        self.odds, self._language = odds, language
+        self.listed: dict[str, _Phrase] = {}
+        self.openings: set[str] = set()
+        """The letters of each phrase, and of its first two words."""
+        self._by_onset: defaultdict[str, tuple[list[str], list[_Phrase]]] = defaultdict(lambda: ([], []))
+        for spelling, written in phrases.items():
+            letters, words = spelling.translate(_SEPARATORS), spelling.split()
+            sounds = sound(letters)
+            phrase = self.listed[letters] = _Phrase(written, letters, len(words), consonants(sounds))
+            self.openings.update((letters, "".join(words[:2]).translate(_SEPARATORS)))
+            plain = letters.replace("'", "").isalpha()
+            if plain and len(letters) >= SHORTEST_PHRASE and len(words) <= LONGEST_RUN:
+                keys, found = self._by_onset[phrase.consonants[:1]]
+                keys.append(sounds)
+                found.append(phrase)
+
+    def nearest(self, least_confidence: float, text: str) -> NearMiss:
+        """Punctuation around `text` is kept. Words with digits, or a stop between them, match nothing.
+
+        What cannot be taken at `least_confidence` is not looked for.
+        """
+        parts = _WORDS.fullmatch(text)
+        if not parts:
+            return NearMiss(0, text)
+        before, heard, after = parts.groups()
+        words = heard.lower().replace("\u2019", "'").split()
+        letters = "".join(words).replace("-", "")
+        owner = letters.removesuffix("'s")
+        for listed in (self.listed.get(letters), self.listed.get(owner)):
+            if listed and listed.words == len(words):
+                return NearMiss(inf, letters, inf, text)
+        needed = -self.odds.of_doubt(least_confidence)
+        log_odds, phrase = self._search(letters, words, needed)
+        if owner != letters:
+            odds_as_owner, named = self._search(owner, words, needed)
+            if named and odds_as_owner > log_odds and not named.letters.endswith("s"):
+                log_odds, phrase, after = odds_as_owner, named, heard[-2:] + after
+        if phrase is None:
+            return NearMiss(0, letters)
+        written = phrase.written
+        if heard[0].isupper() and written.islower():
+            written = written[0].upper() + written[1:]
+        needed_doubt = exp(min(-log_odds / self.odds.per_log_doubt, 1)) - self.odds.least_doubt
+        return NearMiss(1 - needed_doubt, letters, log_odds, before + written + after)
+
+    def _search(self, letters: str, words: list[str], needed: float) -> tuple[float, _Phrase | None]:
+        odds, best, best_odds = self.odds, None, needed
+        if len(letters) < SHORTEST_PHRASE - 1:
+            return best_odds, best
+        prior = odds.base + odds.per_log_letters * log(min(len(letters), LONG_PHRASE))
+        if phrase := self.listed.get(letters):
+            return prior + odds.per_join, phrase
+        if count := min(map(self._language.count, words)):
+            prior += odds.known_word + odds.per_log_count * log1p(count / 10)
+        spare = prior - needed + odds.per_letter_edit
+        if spare <= 0:
+            return best_odds, best
+        sounds = sound(letters)
+        heard = consonants(sounds)
+        keys, phrases = self._by_onset.get(heard[:1], ((), ()))
+        affordable = 1 + int(spare / -(odds.per_letter_edit + odds.per_sound_edit))
+        reach = min(1 + (len(letters) > 5) + (len(letters) > 8), affordable)
+        for _, sound_edits, place in extract(sounds, keys, scorer=distance, score_cutoff=reach, limit=None):
+            phrase = phrases[place]
+            edits = distance(letters, phrase.letters)
+            log_odds = (
+                prior
+                + odds.per_letter_edit * edits
+                + odds.per_sound_edit * sound_edits
+                + odds.per_consonant_edit * distance(heard, phrase.consonants)
+                + odds.per_join * abs(len(words) - phrase.words)
+            )
+            if log_odds > best_odds and not _has_a_spare_word(words, phrase, edits):
+                best, best_odds = phrase, log_odds
+        return best_odds, best
+
+
+def _has_a_spare_word(words: list[str], phrase: _Phrase, edits: int) -> bool:
+    """Whether the run is as near without its first or its last word, which the phrase would then swallow."""
+    return len(words) > 1 and any(
+        distance("".join(rest), phrase.letters) <= edits for rest in (words[1:], words[:-1])
+    )

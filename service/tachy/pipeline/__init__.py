@@ -1,0 +1,1 @@
+"""What recordings and streams share between the scheduler and their words."""

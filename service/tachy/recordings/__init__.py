@@ -1,0 +1,1 @@
+"""Recordings of any length, from their source to a transcript."""

@@ -1,0 +1,203 @@
+"""The scheduler's side: it does what its proxies ask, and spends as little of the GIL on it as it can."""
+
+import logging
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from tachy.recognizer import Recognizer
+from tachy.scheduler import BatchReport, Priority
+from tachy.server.remote import wire
+from tachy.server.remote.counters import Board, Count, Figure
+from tachy.server.remote.host_slots import HostedSlot, Slots
+from tachy_engines.backend import Clip, Samples, Tokens
+from tachy_engines.phrase_graph import PhraseGraph
+
+log = logging.getLogger("tachy")
+
+IDLE_SECONDS = 0.05
+"""Cancelled clips leave the queue unannounced, so the board is brought up to date at least this often."""
+RETRY_SECONDS = 0.002
+"""For a proxy whose socket was full. Waiting for it would hold up the others."""
+_PRIORITIES = {int(priority): priority for priority in Priority}
+
+
+class Host:
+    """One thread reads each link, and one writes to all of them."""
+
+    def __init__(self, recognizer: Recognizer, board: Board) -> None:
+        scheduler, checkpoint = recognizer.scheduler, recognizer.checkpoint
+        self.scheduler, self.board, self.slots = scheduler, board, Slots(scheduler)
+        max_streams = recognizer.max_streams
+        if scheduler.live:
+            max_streams = min(max_streams, scheduler.live.slots * len(scheduler.devices))
+        self._greeting = wire.Greeting(
+            # A fresh vocabulary has none of the cached tokenizers, which do not pickle.
+            replace(checkpoint, weights={}, vocabulary=replace(checkpoint.vocabulary)),
+            scheduler.devices,
+            scheduler.live,
+            scheduler.max_clip_samples,
+            scheduler.appetite_samples,
+            max_streams,
+        )
+        self._guests: tuple[Guest, ...] = ()
+        self._calls: SimpleQueue[None] = SimpleQueue()
+        self._called = self._closed = False
+        scheduler.on_batch(self._report)
+        scheduler.on_failure(self._announce_failure)
+        threading.Thread(target=self._write, name="tachy-to-proxies", daemon=True).start()
+
+    def attach(self, link: socket.socket, row: int) -> None:
+        guest = Guest(self, link, row, self._wake)
+        guest.post((wire.GREETING, 0, self._greeting))
+        self._guests += (guest,)
+        self._wake()
+        if self.scheduler.failure:
+            self._announce_failure(self.scheduler.failure)
+
+    def detach(self, row: int) -> None:
+        """Returns when the proxy's clips are cancelled and its slots are free."""
+        leaving = [guest for guest in self._guests if guest.row == row]
+        self._guests = tuple(guest for guest in self._guests if guest.row != row)
+        for guest in leaving:
+            guest.close()
+
+    def close(self) -> None:
+        self._closed = True
+        for guest in self._guests:
+            self.detach(guest.row)
+
+    def publish_queue(self) -> None:
+        self.board[Figure.QUEUED_SAMPLES] = self.scheduler.queued_samples
+
+    def publish_memory(self) -> None:
+        if not self.scheduler.failure:
+            self.board[Figure.MEMORY_BYTES] = self.scheduler.memory_bytes
+
+    def _report(self, report: BatchReport) -> None:
+        self.publish_queue()
+        for guest in self._guests[:1]:
+            guest.outbox.append((wire.BATCH, 0, report))  # It can wait for the batch's results.
+
+    def _announce_failure(self, error: BaseException) -> None:
+        for guest in self._guests:
+            guest.post((wire.FAILED, 0, wire.pack_error(error)))
+
+    def _wake(self) -> None:
+        """The caller keeps the GIL, so the writer finds the whole of a batch's results."""
+        if not self._called:
+            self._called = True
+            self._calls.put(None)
+
+    def _write(self) -> None:
+        behind = False
+        while not self._closed:
+            with suppress(Empty):
+                self._calls.get(timeout=RETRY_SECONDS if behind else IDLE_SECONDS)
+            self._called = False
+            self.publish_queue()
+            behind = False in [guest.flush() for guest in self._guests]
+
+
+class Guest:
+    """One proxy's clips, slots and graphs."""
+
+    def __init__(self, host: Host, link: socket.socket, row: int, wake: Callable[[], None]) -> None:
+        self.row = row
+        self.outbox: deque[wire.Message] = deque()
+        self._host, self._link, self._wake = host, link, wake
+        self._unsent: list[memoryview] = []
+        self._futures: dict[int, Future[Tokens]] = {}
+        self._slots: dict[int, HostedSlot] = {}
+        self._graphs: dict[int | None, PhraseGraph | None] = {None: None}
+        self._reader = threading.Thread(target=self._read, name="tachy-from-proxy", daemon=True)
+        self._reader.start()
+
+    def post(self, message: wire.Message) -> None:
+        self.outbox.append(message)
+        self._wake()
+
+    def flush(self) -> bool:
+        """Whether all has been sent."""
+        if outbox := self.outbox:
+            self._unsent += wire.frame([outbox.popleft() for _ in range(len(outbox))])
+        try:
+            while self._unsent:
+                wire.send_some(self._link, self._unsent, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return False
+        except OSError:
+            self._unsent.clear()
+        return True
+
+    def close(self) -> None:
+        self._hang_up()
+        self._reader.join()
+        self._link.close()
+
+    def _hang_up(self) -> None:
+        with suppress(OSError):
+            self._link.shutdown(socket.SHUT_RDWR)
+
+    def _read(self) -> None:
+        try:
+            while True:
+                self._obey(*wire.receive(self._link))
+        except OSError:
+            pass
+        except Exception:
+            log.exception("A worker's message could not be followed")
+        self._hang_up()
+        for future in self._futures.copy().values():
+            future.cancel()
+        for slot in self._slots.values():
+            self._host.slots.release(slot)
+
+    def _obey(self, messages: list[wire.Message], audio: Samples) -> None:
+        host, start, clip_samples = self._host, 0, 0
+        for message in messages:
+            kind, number = message[0], message[1]
+            if kind == wire.FEED:
+                self._slots[number].feed(audio[start : start + message[2]])
+                start += message[2]
+            elif kind == wire.CLIP:
+                _, _, count, graph, prompt, priority = message
+                clip = Clip(audio[start : start + count], self._graphs[graph], prompt)
+                future = self._futures[number] = host.scheduler.submit(clip, _PRIORITIES[priority])
+                future.add_done_callback(partial(self._answer, number))
+                start += count
+                clip_samples += count
+            elif kind == wire.CANCEL:
+                if waiting := self._futures.get(number):
+                    waiting.cancel()
+            elif kind == wire.OPEN:
+                slot = self._slots[number] = HostedSlot(
+                    number, self._graphs[message[2]], message[3], self.post
+                )
+                host.slots.open(slot)
+            elif kind == wire.FINISH:
+                self._slots[number].finish()
+            elif kind == wire.RELEASE:
+                host.slots.release(self._slots.pop(number))
+            elif kind == wire.GRAPH:
+                self._graphs[number] = message[2]
+            elif kind == wire.FORGET:
+                del self._graphs[number]
+        if clip_samples:
+            host.publish_queue()
+            host.board.add(self.row, Count.SAMPLES_ARRIVED, clip_samples)
+
+    def _answer(self, number: int, future: Future[Tokens]) -> None:
+        del self._futures[number]
+        if future.cancelled():
+            return
+        if error := future.exception():
+            self.post((wire.RESULT, number, None, wire.pack_error(error)))
+        else:
+            self.post((wire.RESULT, number, wire.pack_tokens(future.result()), None))

@@ -1,0 +1,128 @@
+"""The app under uvicorn, as a process that a supervisor can stop and restart."""
+
+import asyncio
+import gc
+import logging
+import math
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+import uvicorn
+
+from tachy.api.app import create_app
+from tachy.api.service import Service
+from tachy.api.settings import ServerSettings
+from tachy.recognizer import Recognizer
+from tachy.server.http_protocol import HttpProtocol
+from tachy.server.sockets import BACKLOG, announce, listen, raise_open_file_limit, url_of
+
+log = logging.getLogger("tachy")
+
+MAX_MESSAGE_BYTES = 21 * 2**20
+"""OpenAI takes 15 MiB of audio in a message, which base64 makes a third larger."""
+KEEP_ALIVE_SECONDS = 75
+"""Longer than clients and load balancers keep a connection, so that they never send on a closing one."""
+
+
+class Server(uvicorn.Server):
+    def __init__(
+        self,
+        settings: ServerSettings,
+        open_recognizer: Callable[[], Recognizer],
+        listener: socket.socket | None = None,
+    ) -> None:
+        app = create_app(settings, open_recognizer)
+        self.service: Service = app.state.service
+        self.listener = listener or listen(settings)
+        self.url = url_of(settings, self.listener)
+        self.on_ready: Callable[[], None] = lambda: None
+        config = uvicorn.Config(
+            app,
+            http=HttpProtocol,
+            lifespan="on",
+            backlog=BACKLOG,
+            log_config=None,
+            log_level="warning",  # Below that, uvicorn logs queries.
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=math.ceil(settings.idle_seconds),
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            # A pong waits behind the audio of a client that is being slowed. The idle limit finds dead ones.
+            ws_ping_timeout=None,
+        )
+        super().__init__(config)
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        with self.listener:
+            super().run([self.listener])
+
+    async def main_loop(self) -> None:
+        watching = asyncio.create_task(self._watch())
+        await super().main_loop()
+        watching.cancel()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn would close sockets at once, and lose their last words."""
+        draining = asyncio.create_task(self.drain())
+        while not (draining.done() or self.force_exit):
+            await asyncio.wait([draining], timeout=0.1)
+        draining.cancel()
+        if self.force_exit:
+            # As if the clients had left. uvicorn would answer 500, and log a traceback for each task.
+            logging.getLogger("uvicorn.error").disabled = True
+            for connection in list(self.server_state.connections):
+                connection.transport.abort()
+        await super().shutdown(sockets)
+
+    async def drain(self) -> None:
+        service = self.service
+        log.info(
+            "Stopping, with %d requests and %d streams open", service.open_requests, len(service.sessions)
+        )
+        await service.drain()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's, does not raise the signal again at the end: a clean stop has status 0."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = True
+
+    async def _watch(self) -> None:
+        await self.service.settled.wait()
+        if self.service.status == "ready":
+            self.on_ready()
+        await self.service.failed.wait()
+        self.should_exit = True
+
+
+def serve(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> BaseException | None:
+    """Serve until a signal or a device failure, which is returned. A failure to open is raised."""
+    raise_open_file_limit()
+    server = Server(settings, open_recognizer)
+    service = server.service
+
+    def on_ready() -> None:
+        tune_interpreter()
+        devices = ", ".join(service.recognizer.scheduler.devices)
+        log.info("Ready at %s with %s on %s", server.url, service.model_name, devices)
+
+    server.on_ready = on_ready
+    announce(settings, server.url)
+    server.run()
+    if service.failure is not None and not service.has_opened:
+        raise service.failure
+    return service.failure
+
+
+def tune_interpreter(objects_between_collections: int = 20_000) -> None:
+    # A collection stops every thread, so it should not walk what the model and the imports left behind.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(objects_between_collections, 10, 10)
+    # The device's thread waits this long for the GIL while the event loop is busy. The default is 5 ms.
+    sys.setswitchinterval(0.001)

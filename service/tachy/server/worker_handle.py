@@ -1,0 +1,64 @@
+"""A worker, as the main process sees it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+
+from tachy.api.settings import ServerSettings
+from tachy.server.control import Assignment, Word
+from tachy.server.remote.counters import Board
+from tachy.server.remote.wire import socket_pair
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+EXIT_SECONDS = 5
+DEFAULT_VARIABLES = {
+    # The workers are the parallelism: a pool of BLAS threads in each would only spin.
+    "OPENBLAS_NUM_THREADS": "1",
+    # With an arena for each reader thread, glibc keeps a clip's worth of memory in every one.
+    "MALLOC_ARENA_MAX": "2",
+    # A clip's memory is reused, rather than given back and faulted in again.
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+}
+
+
+class Child:
+    def __init__(self, settings: ServerSettings, row: int, listener: socket.socket, board: Board) -> None:
+        self.row = row
+        self.ready = False
+        self.figures: bytes | None = None
+        """The last that it sent."""
+        self.surveyed = False
+        """Whether it has yet to answer a survey."""
+        self.control, its_control = Pipe()
+        self.link, its_link = socket_pair()
+        descriptors = listener.fileno(), its_link.fileno(), board.descriptor
+        environment = {**DEFAULT_VARIABLES, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            with its_control, its_link:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "tachy.server.worker", str(its_control.fileno())],
+                    stdin=subprocess.DEVNULL,
+                    env=environment,
+                    pass_fds=(its_control.fileno(), *descriptors),
+                )
+                self.control.send(Assignment(settings, row, *descriptors))
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def tell(self, word: Word, value: object = None) -> None:
+        with suppress(OSError):  # Its end shows when its connection is next read.
+            self.control.send((word, value))
+
+    def bury(self) -> int:
+        """Its exit status."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(EXIT_SECONDS)
+        self.process.kill()
+        self.control.close()
+        return self.process.wait()

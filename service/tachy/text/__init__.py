@@ -1,0 +1,1 @@
+"""Words and transcripts: spelling tokens, joining hearings, subtitles and scoring."""
