@@ -81,6 +81,10 @@ def test_a_model_without_capitals_or_hyphens_gets_none():
     )
 
 
+def test_a_name_that_loses_an_accent_keeps_its_capital():
+    assert join_words(respeller(CASED, ["Jocélyn"]).respell(said("joselyn", UNSURE))) == "Jocelyn"
+
+
 def test_no_word_of_another_language_counts_as_a_misspelling():
     german = Vocabulary((*CHARACTERS, "▁nicht", "▁zwei"))
     heard = said("gestern", 0.99)

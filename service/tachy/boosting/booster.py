@@ -1,6 +1,5 @@
 """Phrase lists, checked and compiled for boosting's two stages: the greedy step, and respelling."""
 
-import unicodedata
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from tachy.boosting.graph import Bonuses, GraphMaker
 from tachy.boosting.near_misses import Odds, PhraseIndex
 from tachy.boosting.respelling import Respeller
 from tachy.boosting.word_counts import Language, language_of
+from tachy.text.tokenize import Labeller
 from tachy_engines.errors import OptionError
 from tachy_engines.phrase_graph import PhraseGraph
 from tachy_engines.vocabulary import Vocabulary
@@ -66,39 +66,22 @@ class Booster:
     def _compile(self, phrases: tuple[str, ...]) -> Boost:
         if not phrases:
             return NO_BOOST
-        spellings = {phrase: self._spelling(phrase) for phrase in phrases}
+        spellings = {phrase: self._labeller.spelling(phrase) for phrase in phrases}
         warnings: tuple[str, ...] = ()
         if unspellable := [phrase for phrase, spelling in spellings.items() if not spelling]:
             examples = ", ".join(map(repr, unspellable[:5]))
             warnings = (
                 f"{len(unspellable)} phrase(s) not boosted, as the model cannot spell them: {examples}.",
             )
-        written = {
-            spelling: phrase if self._has_capitals and phrase.lower() == spelling else spelling
-            for phrase, spelling in spellings.items()
-            if spelling
-        }
+        written = {spelling.lower(): spelling for spelling in spellings.values() if spelling}
         if not written:
             return Boost(None, None, warnings)
         graph = self._graphs.graph(sorted(written))
         return Boost(graph, Respeller(PhraseIndex(written, self._language, self._odds)), warnings)
 
-    def _spelling(self, phrase: str) -> str:
-        """The phrase as near as the model can write it, in lower case. Empty if it cannot."""
-        spelling = ""
-        for character in unicodedata.normalize("NFKC", phrase).lower().replace("\u2019", "'"):
-            category = unicodedata.category(character)
-            if character in self._characters:
-                spelling += character
-            elif category == "Pd" or character in "/_":
-                spelling += " "
-            elif category[0] not in "PCM":
-                parts = unicodedata.normalize("NFKD", character.casefold())
-                plain = "".join(part for part in parts if not unicodedata.combining(part))
-                if not self._characters.issuperset(plain):
-                    return ""
-                spelling += plain
-        return " ".join(spelling.split())
+    @cached_property
+    def _labeller(self) -> Labeller:
+        return Labeller(self._vocabulary)
 
     @cached_property
     def _language(self) -> Language:
@@ -107,11 +90,3 @@ class Booster:
     @cached_property
     def _graphs(self) -> GraphMaker:
         return GraphMaker(self._vocabulary, self._language, self._bonuses)
-
-    @cached_property
-    def _has_capitals(self) -> bool:
-        return any(text.strip().isalpha() and text != text.lower() for text in self._vocabulary.surfaces)
-
-    @cached_property
-    def _characters(self) -> frozenset[str]:
-        return frozenset(" ").union(*self._graphs.tokens)

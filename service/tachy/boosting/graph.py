@@ -56,15 +56,15 @@ class _Node:
 class GraphMaker:
     def __init__(self, vocabulary: Vocabulary, language: Language, bonuses: Bonuses) -> None:
         self._language, self._bonuses, self._blank = language, bonuses, len(vocabulary.pieces)
-        self.tokens: dict[str, list[int]] = {}
+        self._tokens: dict[str, list[int]] = {}
         """The tokens that write each lower-case text. Every start of such a text is a key too."""
         for token, surface in enumerate(vocabulary.surfaces):
             if surface and token != vocabulary.unknown and "\ufffd" not in surface:
                 text = surface.lower()
                 for length in range(1, len(text) + 1):
-                    self.tokens.setdefault(text[:length], [])
-                self.tokens[text].append(token)
-        self._by_letter = all(len(text) == 1 for text in self.tokens)
+                    self._tokens.setdefault(text[:length], [])
+                self._tokens[text].append(token)
+        self._by_letter = all(len(text) == 1 for text in self._tokens)
 
     def graph(self, spellings: list[str]) -> PhraseGraph:
         nodes = _trie(spellings)
@@ -81,7 +81,7 @@ class GraphMaker:
                     bonuses[target.index] * self._bonuses.over_blank,
                 )
                 for text, target in self._continuations(node)
-                for token in self.tokens[text]
+                for token in self._tokens[text]
             }
             if self._by_letter and node.letters:
                 own |= {arc[0]: arc for arc in self._against_stray_letters(node, bonuses[node.index])}
@@ -105,7 +105,7 @@ class GraphMaker:
         ends_word = node.ends_phrase or " " in node.children
         if ends_word:
             target = _step(node, " ")
-            yield from ((token, target.index, bonus, 0.0) for token in self.tokens.get(" ", ()))
+            yield from ((token, target.index, bonus, 0.0) for token in self._tokens.get(" ", ()))
         if ends_word or not self._language.count(node.letters):
             yield self._blank, node.index, bonus, 0.0
 
@@ -115,7 +115,7 @@ class GraphMaker:
         while paths:
             text, reached = paths.pop()
             for character, child in reached.children.items():
-                if (longer := text + character) in self.tokens:
+                if (longer := text + character) in self._tokens:
                     yield longer, child
                     paths.append((longer, child))
 

@@ -37,7 +37,7 @@ class Labeller:
     def _find_nearest(self, character: str) -> str | None:
         decomposed = unicodedata.normalize("NFKD", character)
         plain = "".join(part for part in decomposed if not unicodedata.combining(part))
-        for candidate in (character, character.lower(), plain, plain.casefold()):
+        for candidate in (character, character.lower(), plain, plain.casefold(), plain.upper()):
             if self._characters.issuperset(candidate):
                 return candidate
         category = unicodedata.category(character)
