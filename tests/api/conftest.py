@@ -1,8 +1,8 @@
 import pytest
 
-from support.beeps import SENTENCE, beeps
 from support.recordings import plain
 from support.servers import running
+from support.tones import SENTENCE, beeps
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -6,9 +6,9 @@ import openai
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from support.beeps import PLAIN_SENTENCE, SENTENCE, beeps, pcm16
 from support.servers import TRANSCRIPTIONS, running, wait_until
 from support.sockets import LISTEN, REALTIME, final_text, listen_with_sdk
+from support.tones import PLAIN_SENTENCE, SENTENCE, beeps, pcm16
 from tachy.api.settings import read_settings
 from tachy_engines.errors import OptionError
 

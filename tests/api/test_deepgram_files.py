@@ -7,9 +7,9 @@ import pytest
 from deepgram.core.api_error import ApiError
 from deepgram.types import ListenV1Response
 
-from support.beeps import PLAIN_SENTENCE, SENTENCE, beeps
 from support.recordings import compressed, plain
 from support.servers import running
+from support.tones import PLAIN_SENTENCE, SENTENCE, beeps
 from tachy.api.deepgram import bodies
 from tachy.text.transcript import Word
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from support.beeps import PLAIN_SENTENCE, SENTENCE, beeps, pcm16
 from support.recordings import compressed, plain
 from support.servers import running
 from support.sockets import (
@@ -22,6 +21,7 @@ from support.sockets import (
     read_until,
     said,
 )
+from support.tones import PLAIN_SENTENCE, SENTENCE, beeps, pcm16
 from tachy.api.deepgram.query import NO_DETECTION
 
 RAW = {"encoding": "linear16", "sample_rate": 16_000}

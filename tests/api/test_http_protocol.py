@@ -9,9 +9,9 @@ from http.client import HTTPResponse
 
 import pytest
 
-from support.beeps import PLAIN_SENTENCE, SENTENCE
 from support.servers import running, wait_until
 from support.sockets import pieces
+from support.tones import PLAIN_SENTENCE, SENTENCE
 
 OFFER = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
 

@@ -11,9 +11,9 @@ from importlib import metadata
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from support.beeps import PLAIN_SENTENCE, SENTENCE, BeepBackend, beeps, pcm16
 from support.servers import process, running, wait_until
 from support.sockets import LISTEN, REALTIME, command, final_text, read_to_close, realtime_event
+from support.tones import PLAIN_SENTENCE, SENTENCE, BeepBackend, beeps, pcm16
 from tachy.server.probe import is_ready
 
 

@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from support.beeps import PLAIN_SENTENCE, RATE, SENTENCE, WORDS, beeps, pcm16
 from support.recordings import plain
 from support.servers import TRANSCRIPTIONS, running, wait_until
 from support.sockets import (
@@ -27,6 +26,7 @@ from support.sockets import (
     read_to_close,
     realtime_event,
 )
+from support.tones import PLAIN_SENTENCE, RATE, SENTENCE, WORDS, beeps, pcm16
 
 
 @pytest.fixture

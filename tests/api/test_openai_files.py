@@ -9,9 +9,9 @@ from openai.types import Model
 from openai.types.audio import Transcription, TranscriptionStreamEvent, TranscriptionVerbose
 from pydantic import TypeAdapter
 
-from support.beeps import SENTENCE, WORD_SECONDS, beeps
 from support.recordings import compressed, plain
 from support.servers import TRANSCRIPTIONS, running
+from support.tones import SENTENCE, WORD_SECONDS, beeps
 
 LONG_TEXT = " ".join([SENTENCE] * 12)
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.beeps import SENTENCE, beeps, pcm16
 from support.recordings import plain
 from support.servers import running
 from support.sockets import (
@@ -20,6 +19,7 @@ from support.sockets import (
     read_until,
     realtime_event,
 )
+from support.tones import SENTENCE, beeps, pcm16
 from tachy_engines.backend import NO_TOKENS
 from tachy_engines.cpu.backend import FinishedStep
 

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from support.beeps import SENTENCE, beeps
 from support.browser import chromium, drop_file
 from support.recordings import plain
 from support.servers import running
+from support.tones import SENTENCE, beeps
 
 TEXT = f"{SENTENCE} <b>hotel</b> café"
 KEY = "k(e)y/="

@@ -6,11 +6,11 @@ import soxr
 from kaldialign import edit_distance
 from playwright.sync_api import expect
 
-from support.beeps import pcm16
 from support.browser import chromium
 from support.recordings import plain
 from support.servers import process
 from support.sockets import COMPLETED, base64_of, events_until, final_text, listen_with_sdk, pieces
+from support.tones import pcm16
 from tachy.audio import SAMPLE_RATE, read_audio
 from tachy.batch.manifest import read_manifest
 

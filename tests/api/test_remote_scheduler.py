@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import pytest
 
-from support.beeps import BeepBackend, beeps
 from support.servers import wait_until
 from support.tiny_models import OPTIONS, babble, tiny_model
+from support.tones import BeepBackend, beeps
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Priority, Scheduler
 from tachy.server.remote.counters import Board, Figure

@@ -13,7 +13,6 @@ import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from support.beeps import PLAIN_SENTENCE, SENTENCE, WORDS, beeps, pcm16
 from support.recordings import plain
 from support.servers import process, wait_until
 from support.sockets import (
@@ -28,6 +27,7 @@ from support.sockets import (
     read_until,
     realtime_event,
 )
+from support.tones import PLAIN_SENTENCE, SENTENCE, WORDS, beeps, pcm16
 from tachy.cli.serve import default_workers
 
 SERVE = ("-m", "support.serve_beeps")

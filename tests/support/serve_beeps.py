@@ -8,8 +8,8 @@ from pathlib import Path
 
 import tachy.cli
 import tachy.recognizer
-from support.beeps import BeepBackend
 from support.servers import wait_until
+from support.tones import BeepBackend
 
 
 def order():

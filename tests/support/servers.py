@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.beeps import BeepBackend
+from support.tones import BeepBackend
 from tachy.api.settings import read_settings
 from tachy.server.single import Server
 
