@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import json
 import re
 import string
 import unicodedata
@@ -11,9 +12,15 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 WORD_MARK = "\u2581"
-UNKNOWN_TEXT = " \u2047 "
+UNKNOWN_MARK = "\u2047"
+UNKNOWN_TEXT = f" {UNKNOWN_MARK} "
+FINAL_SIGMA = "ς"
+GREEK_VOWELS = frozenset("αεηιουωάέήίόύώϊΑΕΗΙΟΥΩΆΈΉΌ")
+SIGMA_INSIDE_A_WORD = re.compile(rf"{FINAL_SIGMA}(?=\w)")
 CHARACTERS = (WORD_MARK, "'", *string.ascii_lowercase)
 
+_ENDING_MARKS = ".,:;?!%\u2026\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f\u060c\u061b\u061f\u0964"
+_UNKNOWN_AFTER_GREEK_VOWEL = re.compile(f"(?<=[{''.join(sorted(GREEK_VOWELS))}]){UNKNOWN_TEXT}")
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _LANGUAGE_TAG = re.compile(r"<([a-z]{2,3}-[A-Z]{2})>")
 # SentencePiece writes one replacement for each bad byte, where Python writes one for each bad sequence.
@@ -39,11 +46,15 @@ class Vocabulary:
     tokenizer: TokenizerFile | None = field(default=None, repr=False)
 
     def decode(self, ids: Iterable[int]) -> str:
-        """NeMo's text for these tokens, without language tags. Part of a transcript decodes as well."""
+        """The text of these tokens, without language tags. Part of a transcript decodes as well.
+
+        It is NeMo's, but for the space before an opening mark or a sign, and for a final sigma.
+        """
         tokens = [int(token) for token in ids]
         text = self._sentencepiece.decode(tokens) if self._sentencepiece else self._join(tokens)
-        if self.punctuation_marks:
-            text = self._space_before_punctuation.sub("", text)
+        if self.lacks_final_sigma:
+            text = SIGMA_INSIDE_A_WORD.sub(UNKNOWN_MARK, _UNKNOWN_AFTER_GREEK_VOWEL.sub(FINAL_SIGMA, text))
+        text = self._needless_space.sub("", text)
         if self.language_tags:
             text = self._written_tags.sub("", text).strip()
         return text
@@ -62,7 +73,7 @@ class Vocabulary:
 
     @cached_property
     def starts_word(self) -> tuple[bool, ...]:
-        """Whether each piece writes a space first. `decode` drops that space before a punctuation mark."""
+        """Whether each piece writes a space first. `decode` drops that space before a closing mark."""
         return tuple(surface[:1].isspace() for surface in self.surfaces)
 
     @cached_property
@@ -79,6 +90,22 @@ class Vocabulary:
             for character in piece
             if unicodedata.category(character).startswith("P")
         )
+
+    @cached_property
+    def closing_marks(self) -> frozenset[str]:
+        """Those that belong to the word before, even after a space. Quotes and dashes may also open."""
+        return frozenset(
+            mark
+            for mark in self.punctuation_marks
+            if mark in _ENDING_MARKS or unicodedata.category(mark) == "Pe"
+        )
+
+    @cached_property
+    def lacks_final_sigma(self) -> bool:
+        """A Greek vocabulary without it was trained to write the unknown token in its place."""
+        if self.unknown is None or self.byte_fallback:
+            return False
+        return "\u03c3" in self._ids and FINAL_SIGMA not in "".join(self.pieces)
 
     @cached_property
     def language_tags(self) -> dict[int, str]:
@@ -100,8 +127,10 @@ class Vocabulary:
         return tuple(written(token, piece) for token, piece in enumerate(self.pieces))
 
     @cached_property
-    def _space_before_punctuation(self) -> re.Pattern[str]:
-        return re.compile(rf"\s(?=[{re.escape(''.join(sorted(self.punctuation_marks)))}])")
+    def _needless_space(self) -> re.Pattern[str]:
+        """Before a closing mark, and the one that pads an unknown token before any mark."""
+        closing, any_mark = map(_one_of, (self.closing_marks, self.punctuation_marks))
+        return re.compile(rf"\s(?={closing})|(?<={UNKNOWN_MARK})\s(?={any_mark})")
 
     @cached_property
     def _written_tags(self) -> re.Pattern[str]:
@@ -123,10 +152,11 @@ class Vocabulary:
             return self._sentencepiece.encode
         from tokenizers import Tokenizer
 
-        tokenizer = Tokenizer.from_str(self.tokenizer.data.decode())
+        # Added tokens, such as the default model's digits, would cut the text up and move its spaces.
+        # Without them a written "<blank>" is text, too.
+        tokenizer = Tokenizer.from_str(json.dumps(json.loads(self.tokenizer.data) | {"added_tokens": []}))
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        tokenizer.encode_special_tokens = True  # A written "<blank>" is text.
         return lambda text: [
             token
             for token in tokenizer.encode(" ".join(text.split()), add_special_tokens=False).ids
@@ -161,6 +191,11 @@ class Vocabulary:
                     tokens.append(token)
                 rest = rest[size or 1 :]
         return tokens
+
+
+def _one_of(characters: Iterable[str]) -> str:
+    """A pattern, which matches nothing if there are none."""
+    return f"[{escaped}]" if (escaped := re.escape("".join(sorted(characters)))) else "(?!)"
 
 
 def _is_special(piece: str) -> bool:

@@ -10,7 +10,8 @@ from tachy_engines.backend import Tokens
 from tachy_engines.errors import OptionError
 from tachy_engines.vocabulary import Vocabulary
 
-PIECES = ("<unk>", "<s>", "▁", "▁the", "▁cat", "s", "é", ".", "▁,", "'s", "▁(a", "<|nospeech|>", "<de-DE>")
+MARKS = (".", "▁,", "'s", "▁(a", ")", "¿", "▁¿", "-", "▁-", "▁'", "%", "$")
+PIECES = ("<unk>", "<s>", "▁", "▁the", "▁cat", "s", "é", "5", *MARKS, "<|nospeech|>", "<de-DE>")
 WIDE = ("你", "好", "。", "<0xE2>", "<0x82>", "<0xAC>")
 VOCABULARY = Vocabulary(PIECES + WIDE, unknown=0, control=frozenset({1}), byte_fallback=True)
 ALPHABET = Alphabet(VOCABULARY, 1280)
@@ -51,6 +52,61 @@ def test_words_make_the_vocabularys_text_however_the_tokens_arrive():
         assert join_words(words) == " ".join(VOCABULARY.decode(ids).split()), ids
         singly = [Tokens(*(column[index : index + 1] for column in whole)) for index in range(count)]
         assert spell(*singly) == (words, language)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        ("▁cat . ▁¿ s", ["cat.", "¿s"]),
+        ("▁cat ▁ ¿ s", ["cat", "¿s"]),
+        ("▁the ▁- 5 ▁ % ▁ . ▁ $ 5", ["the", "-5%.", "$5"]),
+        ("▁the ▁- ▁cat - s", ["the", "-", "cat-s"]),
+        ("▁the ▁' s 's ▁(a ▁ )", ["the", "'s's", "(a)"]),
+    ],
+)
+def test_the_space_stays_before_an_opening_mark_or_a_sign(pieces, expected):
+    words, _ = spell_pieces(*pieces.split())
+    assert [word.word for word in words] == expected
+
+
+def test_an_unknown_token_has_no_confidence():
+    words, _ = spell_pieces("▁the", "<unk>", ".", "▁cat")
+    assert {word.word: round(word.confidence, 6) for word in words} == {"the": 0.5, "⁇.": 0, "cat": 0.5}
+
+
+GREEK = Vocabulary(("<unk>", "▁", "▁πω", "▁τ", "η", "\u03c3", ".", "▁a"), unknown=0)
+
+
+def spell_greek(ids, vocabulary=GREEK):
+    """A token at a time, as a stream gives them."""
+    speller = Speller(Alphabet(vocabulary, 1280))
+    rows = [Tokens(*np.int32([[token], [frame], [1]]), np.zeros(1)) for frame, token in enumerate(ids)]
+    return [word for row in rows for word in speller.spell(row)] + speller.open_word()
+
+
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        ("▁πω <unk> ▁τ η <unk> .", [("πως", 1), ("της.", 1)]),
+        ("▁πω <unk> η", [("πω⁇η", 0)]),
+        ("▁πω ▁ <unk>", [("πω", 1), ("⁇", 0)]),
+        ("▁τ <unk> ▁a <unk>", [("τ", 1), ("⁇", 0), ("a", 1), ("⁇", 0)]),
+    ],
+)
+def test_an_unknown_token_that_ends_a_greek_word_is_its_final_sigma(pieces, expected):
+    words = spell_greek(map(GREEK.pieces.index, pieces.split()))
+    assert [(word.word, word.confidence) for word in words] == expected
+
+
+def test_greek_words_make_the_vocabularys_text():
+    generator = np.random.default_rng(0)
+    for _ in range(1000):
+        ids = generator.integers(0, len(GREEK.pieces), generator.integers(1, 8))
+        assert join_words(spell_greek(ids)) == " ".join(GREEK.decode(ids).split()), ids
+
+
+def test_a_model_that_has_a_final_sigma_means_something_else_by_the_unknown_token():
+    assert join_words(spell_greek([2, 0], Vocabulary((*GREEK.pieces, "ς"), unknown=0))) == "πω ⁇"
 
 
 def test_a_language_tag_is_reported_and_not_written():

@@ -2,15 +2,22 @@
 
 import codecs
 import re
-from math import exp
+from math import exp, inf
 
 from tachy.text.transcript import UNSPACED_SCRIPTS, Word
 from tachy_engines.backend import Tokens
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.vocabulary import WORD_MARK, Vocabulary
+from tachy_engines.vocabulary import (
+    FINAL_SIGMA,
+    GREEK_VOWELS,
+    SIGMA_INSIDE_A_WORD,
+    UNKNOWN_MARK,
+    WORD_MARK,
+    Vocabulary,
+)
 
 # What a token does. The first three are nearly all of speech, and take the short way through `spell`.
-CONTINUES, STARTS, SPACE, WRITES, BYTE, NAMES_LANGUAGE = range(6)
+CONTINUES, STARTS, SPACE, WRITES, BYTE, UNKNOWN, NAMES_LANGUAGE = range(7)
 
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _SPACES_AND_RUNS = re.compile(r"\s|\S+")
@@ -23,12 +30,16 @@ class Alphabet:
     def __init__(self, vocabulary: Vocabulary, frame_samples: int) -> None:
         self.frame_samples = frame_samples
         self.marks = vocabulary.punctuation_marks
+        self.closing_marks = vocabulary.closing_marks
+        self.lacks_final_sigma = vocabulary.lacks_final_sigma
         self.actions = [self._action(vocabulary, token) for token in range(len(vocabulary.pieces))]
 
     def _action(self, vocabulary: Vocabulary, token: int) -> tuple[int, str]:
         piece, surface = vocabulary.pieces[token], vocabulary.surfaces[token]
         if token in vocabulary.language_tags:
             return NAMES_LANGUAGE, vocabulary.language_tags[token]
+        if token == vocabulary.unknown:
+            return UNKNOWN, surface
         if vocabulary.byte_fallback and re.fullmatch("<0x[0-9A-F]{2}>", piece):
             return BYTE, piece[3:5]
         if surface == " ":
@@ -43,11 +54,12 @@ class Speller:
     """Joined by spaces, its words are `Vocabulary.decode`'s text with runs of spaces made single.
 
     A word lasts from its first token to the end of its last. Punctuation adds no time to it.
+    An unknown token stands for something that the model cannot write, so its word has confidence 0.
     """
 
     __slots__ = (
         "_alphabet", "_bytes", "_channel", "_end", "_log_prob", "_offset", "_spaces", "_start",
-        "language", "open_text",
+        "_wrote_sigma", "language", "open_text",
     )  # fmt: skip
 
     def __init__(self, alphabet: Alphabet, offset: int = 0, channel: int | None = None) -> None:
@@ -57,6 +69,7 @@ class Speller:
         self._bytes: codecs.IncrementalDecoder | None = None
         self._start = self._end = self._spaces = 0
         self._log_prob = 0.0
+        self._wrote_sigma = False
         self.open_text = ""
         """The last word, which later tokens may add to."""
         self.language: str | None = None
@@ -103,7 +116,7 @@ class Speller:
             lowest,
             spaces,
         )
-        return words
+        return list(map(_with_sigma_checked, words)) if self._wrote_sigma else words
 
     def open_word(self) -> list[Word]:
         """The last word as it stands, if there is one."""
@@ -111,7 +124,8 @@ class Speller:
             return []
         offset, step = self._offset, self._alphabet.frame_samples
         start, end = (offset + self._start * step) / SAMPLE_RATE, (offset + self._end * step) / SAMPLE_RATE
-        return [_new(Word, (self.open_text, start, end, exp(self._log_prob), self._channel))]
+        word = _new(Word, (self.open_text, start, end, exp(self._log_prob), self._channel))
+        return [_with_sigma_checked(word) if self._wrote_sigma else word]
 
     def forget_open_word(self) -> None:
         """Keep only its last character, which is all that decides whether a later token joins it."""
@@ -126,13 +140,19 @@ class Speller:
         if action == BYTE:
             self._bytes = self._bytes or codecs.getincrementaldecoder("utf-8")("replace")
             text = self._bytes.decode(bytes.fromhex(text))
-        marks = self._alphabet.marks
+        elif action == UNKNOWN:
+            if self._alphabet.lacks_final_sigma and not self._spaces and self.open_text[-1:] in GREEK_VOWELS:
+                text, self._wrote_sigma = FINAL_SIGMA, True
+            else:
+                log_prob = -inf
+        marks, closing_marks = self._alphabet.marks, self._alphabet.closing_marks
         for run in (text,) if len(text) == 1 else _SPACES_AND_RUNS.findall(text):
             if run.isspace():
                 self._spaces += 1
                 continue
             if run[0] in marks:
-                apart = self._spaces > 1
+                attaches = run[0] in closing_marks or self.open_text.endswith(UNKNOWN_MARK)
+                apart = self._spaces > attaches
             else:
                 apart = bool(self._spaces or (_UNSPACED.match(run) and _UNSPACED.match(self.open_text[-1:])))
             if apart or not self.open_text:
@@ -142,6 +162,12 @@ class Speller:
             self._spaces = 0
             if run not in marks:
                 self._end, self._log_prob = frame + span, min(self._log_prob, log_prob)
+
+
+def _with_sigma_checked(word: Word) -> Word:
+    """An unknown token that more letters followed was no final sigma after all."""
+    text, mistaken = SIGMA_INSIDE_A_WORD.subn(UNKNOWN_MARK, word.word)
+    return word._replace(word=text, confidence=0.0) if mistaken else word
 
 
 def ending_by(limit: float, words: list[Word]) -> list[Word]:

@@ -1,11 +1,13 @@
 """People's text as the tokens that a model would write for it."""
 
+import re
 import unicodedata
 from functools import cache
 
-from tachy_engines.vocabulary import Vocabulary
+from tachy_engines.vocabulary import FINAL_SIGMA, Vocabulary
 
 _PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d", "'''\"\"")
+_TAG = re.compile("<.+>")
 
 
 class Labeller:
@@ -13,8 +15,12 @@ class Labeller:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        surfaces = (text for token, text in enumerate(vocabulary.surfaces) if token != vocabulary.unknown)
-        self._characters = frozenset(" ").union(*surfaces)
+        surfaces = (
+            text
+            for token, text in enumerate(vocabulary.surfaces)
+            if token != vocabulary.unknown and not _TAG.fullmatch(text)
+        )
+        self._characters = frozenset(" " + FINAL_SIGMA * vocabulary.lacks_final_sigma).union(*surfaces)
         self._nearest = cache(self._find_nearest)
 
     def spelling(self, text: str) -> str | None:
