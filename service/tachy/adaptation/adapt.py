@@ -10,7 +10,6 @@ import numpy as np
 
 from tachy.adaptation.clips import Lesson, choose_set_aside, encode_lessons, read_lessons
 from tachy.batch.manifest import common_language
-from tachy.stage import Stage
 from tachy.text.wer import choose_normalizer, count_errors
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
@@ -19,6 +18,7 @@ from tachy_engines.encoder import open_encoder
 from tachy_engines.errors import ModelError, OptionError
 from tachy_engines.lattice.head import Floats, Head
 from tachy_engines.options import EngineOptions
+from tachy_engines.progress import progress
 from tachy_engines.training.batches import Example, make_example
 from tachy_engines.training.trainer import Recipe, Trainer, training_on
 
@@ -70,8 +70,11 @@ def adapt_model(
     language = language or common_language(lesson.entry for lesson in lessons)
     with training_on(device, options.threads):
         encoded: list[tuple[Lesson, Example]] = []
-        with open_encoder(checkpoint, device, options) as encoder, Stage("Encoding", len(lessons)) as stage:
-            for lesson, features in encode_lessons(lessons, encoder, skip, stage.reach):
+        with (
+            open_encoder(checkpoint, device, options) as encoder,
+            progress("Encoding", len(lessons)) as reach,
+        ):
+            for lesson, features in encode_lessons(lessons, encoder, skip, reach):
                 if not np.isfinite(features).all():
                     raise ModelError("The encoder gave NaN or infinity. Use --precision fp32.")
                 encoded.append((lesson, make_example(features, lesson.labels, device)))
@@ -103,8 +106,8 @@ def adaptation_recipe(clips: int, steps: int | None = None, learning_rate: float
 
 def train(checkpoint: Checkpoint, examples: Sequence[Example], recipe: Recipe, device: str) -> Weights:
     trainer = Trainer(checkpoint.config, checkpoint.weights, recipe, device)
-    with Stage("Training", recipe.steps) as stage:
-        return trainer.run(examples, lambda step, loss: stage.reach(step, f"loss {loss:.3f}"))
+    with progress("Training", recipe.steps) as reach:
+        return trainer.run(examples, lambda step, loss: reach(step, note=f"loss {loss:.3f}"))
 
 
 def _blend(original: Weights, trained: Weights, strength: float) -> Weights:

@@ -1,26 +1,16 @@
-"""How far a run is, how fast it goes and how long it has left, on standard error."""
+"""How far a run is, how fast it goes and how long it has left."""
 
-import logging
-import sys
-import threading
 import time
 from collections.abc import Sequence
-from datetime import timedelta
-from typing import Self
 
 from tachy.audio import AudioError, open_audio
 from tachy.batch.inputs import Item
+from tachy_engines.progress import time_left
 
-log = logging.getLogger("tachy")
-
-BAR_INTERVAL_SECONDS = 0.25
-LOG_INTERVAL_SECONDS = 30.0
 _PROBES = 8
 
 
 class Progress:
-    """A bar on a terminal. Elsewhere, a line now and then."""
-
     def __init__(self, items: Sequence[Item]) -> None:
         self._items = items
         self._estimates: list[float] = []
@@ -28,16 +18,6 @@ class Progress:
         self._estimated_done = self._estimated_total = self._heard = 0.0
         self.audio_seconds = 0.0
         self._started = time.perf_counter()
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._show, name="tachy-progress", daemon=True)
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._stop.set()
-        self._thread.join()
 
     @property
     def wall_seconds(self) -> float:
@@ -67,38 +47,7 @@ class Progress:
         if not self._estimated_total:
             return count / len(self._items), text
         fraction = min(1.0, (self._estimated_done + under_way) / self._estimated_total)
-        if fraction:
-            text += f", {clock(elapsed * (1 - fraction) / fraction)} left"
-        return fraction, text
-
-    def _show(self) -> None:
-        if not sys.stderr.isatty():
-            while not self._stop.wait(LOG_INTERVAL_SECONDS):
-                log.info("%s", self.status()[1])
-            return
-        if self._stop.wait(BAR_INTERVAL_SECONDS):
-            return
-        from rich import progress
-        from rich.console import Console
-
-        with progress.Progress(
-            progress.BarColumn(bar_width=24),
-            progress.TaskProgressColumn(),
-            progress.TextColumn("{task.description}"),
-            console=Console(stderr=True, soft_wrap=True),
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=sys.stdout.isatty(),
-        ) as bar:
-            task = bar.add_task("", total=1)
-            while not self._stop.is_set():
-                fraction, text = self.status()
-                bar.update(task, completed=fraction, description=text, refresh=True)
-                self._stop.wait(BAR_INTERVAL_SECONDS)
-
-
-def clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(min(seconds, 1e9))))
+        return fraction, text + time_left(fraction, elapsed)
 
 
 def speed(audio_seconds: float, wall_seconds: float) -> str:

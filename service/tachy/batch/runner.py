@@ -10,6 +10,7 @@ from tachy.batch.formats import Outcome
 from tachy.batch.inputs import Item
 from tachy.batch.progress import Progress
 from tachy.text.transcript import Transcript
+from tachy_engines.progress import showing
 
 log = logging.getLogger("tachy")
 
@@ -36,7 +37,8 @@ def run_batch(
     """Calls `write` once for each item, in order. A failure is one line in the log, and the rest go on."""
     failed = 0
     sources = [cast(AudioSource, item.source) for item in items if not item.problem]
-    with Progress(items) as progress, closing(transcriber(sources, progress.hear)) as results:
+    progress = Progress(items)
+    with showing(progress.status), closing(transcriber(sources, progress.hear)) as results:
         for item in items:
             result = item.problem or next(results)
             if isinstance(result, Transcript):

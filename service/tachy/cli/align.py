@@ -88,11 +88,11 @@ def _align(
 ) -> "Transcript":
     from tachy.alignment.aligner import Alignment
     from tachy.audio import open_audio
-    from tachy.stage import Stage
     from tachy_engines.checkpoints import load_checkpoint
     from tachy_engines.encoder import open_encoder
     from tachy_engines.lattice.device import resolve_one_device
     from tachy_engines.lattice.head import Head
+    from tachy_engines.progress import progress
 
     device = resolve_one_device(device)
     if audio.is_file() or not audio.exists():  # A pipe can be read only once.
@@ -101,12 +101,7 @@ def _align(
     checkpoint = load_checkpoint(model)
     alignment = Alignment(checkpoint, text, language)
     log.info("Using %s on %s.", checkpoint.name, device)
-    with open_encoder(checkpoint, device, engine) as encoder, Stage("Seconds heard") as stage:
-
-        def report(heard: float, expected: float | None) -> None:
-            stage.total = expected
-            stage.reach(heard)
-
+    with open_encoder(checkpoint, device, engine) as encoder, progress("Seconds heard") as report:
         return alignment.run(audio, encoder, Head(checkpoint, engine), report)
 
 

@@ -128,8 +128,9 @@ def transcribe(
 
 
 def _run(items: Sequence["Item"], output: "Output", open_transcriber: "recognition.Opener") -> bool:
-    from tachy.batch.progress import clock, speed
+    from tachy.batch.progress import speed
     from tachy.batch.runner import no_results, run_batch
+    from tachy_engines.progress import clock
 
     pending = output.pending
     if done := len(items) - len(pending):
