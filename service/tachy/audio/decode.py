@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tachy.audio.conform import SAMPLE_RATE, Block, block_frames, to_float
 from tachy.audio.encoded import Encoded
 from tachy.audio.errors import AudioError
+from tachy.audio.signatures import container_of
 from tachy.audio.sndfile import SndFile
 
 _MAX_ARRAY_CHANNELS = 32
@@ -19,7 +20,9 @@ _UNSET_SIZES = 0x7FFF_0000
 """Programs that write a WAV to a pipe put 0, or a size above this, in its header."""
 
 
-class Listener(Protocol):
+class Reading(Protocol):
+    """What a decoder needs of the reader that it serves."""
+
     duration: float | None
     """How much is wanted. Decoding may run on past it."""
 
@@ -29,7 +32,7 @@ class Listener(Protocol):
         """The length of the whole recording, as its header gives it."""
 
 
-def array_blocks(array: NDArray[Any], start: float, listener: Listener) -> Generator[Block, None, None]:
+def array_blocks(array: NDArray[Any], start: float, reading: Reading) -> Generator[Block, None, None]:
     if array.dtype.kind not in "fiu":
         raise AudioError(f"The array holds {array.dtype}. Use floats within ±1, or integers.")
     if array.ndim == 1 or not array.size:
@@ -41,21 +44,21 @@ def array_blocks(array: NDArray[Any], start: float, listener: Listener) -> Gener
     if array.dtype.kind != "f" and array.itemsize == 8 and array.size:
         # No audio has 64 bits: this is a list of 16-bit or 32-bit values that NumPy has widened.
         array = array.astype(np.int16 if array.min() >= -(1 << 15) and array.max() < 1 << 15 else np.int32)
-    listener.expect(len(array) / SAMPLE_RATE, exact=True)
+    reading.expect(len(array) / SAMPLE_RATE, exact=True)
     step = block_frames(SAMPLE_RATE, array.shape[1])
     for position in range(round(start * SAMPLE_RATE), len(array), step):
         yield Block(to_float(array[position : position + step]), SAMPLE_RATE, array.dtype.kind != "f")
 
 
-def encoded_blocks(encoded: Encoded, start: float, listener: Listener) -> Generator[Block, None, None]:
+def encoded_blocks(encoded: Encoded, start: float, reading: Reading) -> Generator[Block, None, None]:
     if not encoded.head:
         raise AudioError("The file is empty. Check that it was written or sent in full.")
-    overlong = _outgrew_header(encoded, listener.warn)
+    overlong = _outgrew_header(encoded, reading.warn)
     lossless = None if overlong else SndFile.open(encoded)
     if file := lossless or (None if start else SndFile.open_compressed(encoded)):
         try:
-            listener.expect(file.frames / file.rate, exact=True)
-            first, duration = min(round(start * file.rate), file.frames), listener.duration
+            reading.expect(file.frames / file.rate, exact=True)
+            first, duration = min(round(start * file.rate), file.frames), reading.duration
             stop = file.frames if duration is None else min(first + round(duration * file.rate), file.frames)
             reached = yield from file.blocks(first, stop)
         finally:
@@ -64,29 +67,25 @@ def encoded_blocks(encoded: Encoded, start: float, listener: Listener) -> Genera
             return
         start = reached / file.rate
         if lossless and (reached > first or not first):
-            listener.warn("The audio is damaged in places. What could be decoded was used.")
+            reading.warn("The audio is damaged in places. What could be decoded was used.")
 
     from tachy.audio.ffmpeg import Track  # PyAV is slow to import, and WAV and FLAC seldom need it.
 
-    with encoded.file() as raw, closing(Track(raw, listener.warn, ignore_length=overlong)) as track:
-        listener.expect(track.expected_seconds, exact=False)
+    with encoded.file() as raw, closing(Track(raw, reading.warn, ignore_length=overlong)) as track:
+        reading.expect(track.expected_seconds, exact=False)
         yield from track.blocks(start)
 
 
 def _outgrew_header(encoded: Encoded, warn: Callable[[str], None]) -> bool:
     """Whether a WAV goes on past its stated size, as when its recorder died. Warns of a cut-off one."""
-    orders: dict[bytes, Literal["little", "big"]] = {b"RIFF": "little", b"RIFX": "big", b"FORM": "big"}
-    magic = encoded.head[:4]
-    if magic not in orders:
+    container = container_of(encoded.head)
+    if container not in ("wav", "rifx", "aiff"):
         return False
-    stated, size = int.from_bytes(encoded.head[4:8], orders[magic]) + 8, encoded.size()
+    stated = int.from_bytes(encoded.head[4:8], "little" if container == "wav" else "big") + 8
+    size = encoded.size()
     if size + _SLACK_BYTES < stated < _UNSET_SIZES:
         warn(f"The file is cut off: it has {size:,} of its {stated:,} bytes.")
-    if (
-        magic != b"RIFF"
-        or encoded.head[8:12] != b"WAVE"
-        or not _BARE_HEADER_BYTES < stated < size - _SLACK_BYTES
-    ):
+    if container != "wav" or not _BARE_HEADER_BYTES < stated < size - _SLACK_BYTES:
         return False
     with encoded.file() as file:
         file.seek(stated)

@@ -9,7 +9,8 @@ import struct
 from functools import cache
 from typing import NamedTuple
 
-MAGIC = re.compile(rb"OggS|ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
+from tachy.audio.signatures import container_of, id3_size
+
 MAX_BYTES = 16 << 20
 
 _MPEG1 = 3
@@ -28,16 +29,9 @@ class Intact(NamedTuple):
     """Counted here, if the stream does not state it."""
 
 
-def id3_size(head: bytes) -> int:
-    """The bytes of the ID3v2 tag that `head` starts with, if it does."""
-    if not head.startswith(b"ID3"):
-        return 0
-    return 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))
-
-
 def intact_stream(data: bytes) -> Intact | None:
     """None if anything about the stream is odd."""
-    if data.startswith(b"OggS"):
+    if container_of(data) == "ogg":
         return Intact(data, None) if _is_one_ogg_stream(data) else None
     end = len(data) - _ID3V1_BYTES * data.startswith(b"TAG", -_ID3V1_BYTES)
     return _mp3_stream(data[id3_size(data) : end])
@@ -56,7 +50,7 @@ def _is_one_ogg_stream(data: bytes) -> bool:
 
 def _mp3_stream(data: bytes) -> Intact | None:
     """Frames of one form must lie end to end, and be as many as the encoder's header says."""
-    if len(data) < 4 or data[0] != 0xFF or not MAGIC.match(data):
+    if len(data) < 4 or container_of(data) != "mp3":
         return None
     form, version, is_mono = data[1] | 1, data[1] >> 3 & 3, data[3] >= 0xC0
     sizes = _frame_sizes(version, data[2] >> 2 & 3)

@@ -1,6 +1,5 @@
 """A container that is decoded while it arrives: a browser's WebM, Ogg, WAV and others."""
 
-import re
 import struct
 import threading
 import weakref
@@ -10,8 +9,8 @@ import numpy as np
 
 from tachy.audio.conform import SAMPLE_RATE, Samples
 from tachy.audio.errors import AudioError, AudioTooLong
-from tachy.audio.intact import id3_size
 from tachy.audio.pcm import LiveConverter, PcmDecoder, finite, no_samples
+from tachy.audio.signatures import container_of, id3_size
 
 MAX_SECONDS_A_MESSAGE = 600
 """Silence compresses ten-thousandfold, so a small message could otherwise fill the memory."""
@@ -19,16 +18,7 @@ MAX_SECONDS_A_MESSAGE = 600
 _HEAD_BYTES = 12
 _MP3_HEAD_BYTES = 256
 """FFmpeg looks this far for an encoder's header, and can step back only within one read."""
-_FORMATS = {
-    rb"RIFF....WAVE": "wav",
-    rb"\x1a\x45\xdf\xa3": "matroska",
-    rb"OggS": "ogg",
-    rb"fLaC": "flac",
-    rb"....ftyp": "mov",
-    rb"#!AMR": "amr",
-    rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]": "mp3",
-    rb"\xff[\xf0\xf1\xf8\xf9]": "aac",
-}
+_CONTAINERS = ("wav", "matroska", "ogg", "flac", "mov", "amr", "mp3", "aac")
 _WAV_ENCODINGS = {
     (1, 8): "u8",
     (1, 16): "s16",
@@ -82,7 +72,7 @@ class _Inlet:
             self.fed.acquire()
 
 
-class _Worker:
+class _Decoding:
     """FFmpeg pulls its input, so it runs on a thread that sleeps whenever the input runs out."""
 
     def __init__(self, inlet: _Inlet, warnings: list[str]) -> None:
@@ -120,23 +110,23 @@ class ContainerDecoder:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self._inlet = _Inlet()
-        self._worker = _Worker(self._inlet, self.warnings)
-        self._thread = threading.Thread(target=self._worker.run, name="tachy-live-decoder", daemon=True)
+        self._decoding = _Decoding(self._inlet, self.warnings)
+        self._thread = threading.Thread(target=self._decoding.run, name="tachy-live-decoder", daemon=True)
         weakref.finalize(self, self._inlet.end).atexit = False
 
     def feed(self, data: bytes) -> Samples:
-        if data and not self._worker.done and not self._inlet.ended:
+        if data and not self._decoding.done and not self._inlet.ended:
             self._inlet.waiting += data
             if self._thread.ident is None:
                 self._thread.start()
             else:
                 self._inlet.fed.release()
             self._inlet.starved.acquire()
-        return self._worker.take()
+        return self._decoding.take()
 
     def finish(self) -> Samples:
         self.close()
-        return self._worker.take()
+        return self._decoding.take()
 
     def close(self) -> None:
         self._inlet.end()
@@ -145,10 +135,10 @@ class ContainerDecoder:
 
 
 def _decode(inlet: _Inlet, warnings: list[str]) -> Iterator[Samples]:
-    while (head := inlet.peek(_HEAD_BYTES)).startswith(b"ID3"):
-        inlet.skip(id3_size(head))
-    name = next((name for magic, name in _FORMATS.items() if re.match(magic, head, re.DOTALL)), None)
-    if name is None:
+    while tag_bytes := id3_size(head := inlet.peek(_HEAD_BYTES)):
+        inlet.skip(tag_bytes)
+    name = container_of(head)
+    if name is None or name not in _CONTAINERS:
         raise AudioError(
             "The stream does not start as WebM, Ogg, WAV, FLAC, MP3, AAC, MP4 or AMR does. "
             "Send it from its first byte, or, for raw samples, state their encoding and sample rate."

@@ -13,8 +13,9 @@ from soundfile import _ffi, _snd
 from tachy.audio import intact
 from tachy.audio.conform import Block, block_frames
 from tachy.audio.encoded import Encoded, from_bytes
+from tachy.audio.signatures import container_of
 
-_MAGIC = re.compile(rb"fLaC|(RIFF|RIFX|RF64)....WAVE|riff|FORM....AIF[FC]|\.snd|caff|NIST_1A", re.DOTALL)
+_CONTAINERS = ("wav", "rifx", "rf64", "w64", "aiff", "au", "caf", "nistsphere", "flac")
 _MPEG_IN_WAV = re.compile(rb"fmt .\0\0\0[\x50\x55]\0", re.DOTALL)
 _INTEGER_SUBTYPES = range(0x0001, 0x0006)
 _UNKNOWN_LENGTH = 1 << 62
@@ -28,14 +29,15 @@ class SndFile:
     @classmethod
     def open(cls, encoded: Encoded) -> "SndFile | None":
         """None if the file is one for FFmpeg."""
-        head = encoded.head
-        if not _MAGIC.match(head) or (head.startswith(b"RIFF") and _MPEG_IN_WAV.search(head)):
+        container = container_of(encoded.head)
+        if container not in _CONTAINERS or (container == "wav" and _MPEG_IN_WAV.search(encoded.head)):
             return None
         return cls._open(encoded)
 
     @classmethod
     def open_compressed(cls, encoded: Encoded) -> "SndFile | None":
-        if not intact.MAGIC.match(encoded.head) or encoded.size() > intact.MAX_BYTES:
+        container = container_of(encoded.head)
+        if container not in ("ogg", "id3", "mp3") or encoded.size() > intact.MAX_BYTES:
             return None
         with encoded.file() as raw:
             stream = intact.intact_stream(raw.read())
@@ -44,7 +46,7 @@ class SndFile:
         # With no stated length, libsndfile reads no further than its guess from the first frame's size.
         guessed, file.frames = file.frames, stream.samples or file.frames
         # A hole in an Ogg shows only as a short read at the end, too late if a block has been given.
-        long_ogg = encoded.head.startswith(b"OggS") and file.frames > block_frames(file.rate, file.channels)
+        long_ogg = container == "ogg" and file.frames > block_frames(file.rate, file.channels)
         if long_ogg or guessed < file.frames:
             file.close()
             return None

@@ -16,16 +16,11 @@ from tachy.api.refusals import Json, Refusal
 from tachy.api.service import Service
 from tachy.api.upload_job import FileJob, rendered
 from tachy.api.uploads import Upload, body_chunks
+from tachy.audio.signatures import container_of
 from tachy.text.transcript import Transcript
 
 DEFAULT_UTTERANCE_PAUSE = 0.8
 _HEAD_BYTES = 64
-_CONTAINER = re.compile(
-    rb"(RIFF|RIFX|RF64)....(WAVE|AVI )|riff\x2e\x91|FORM....AIF[FC]|\.snd|caff|NIST_1A|fLaC|OggS|#!AMR"
-    rb"|\x1a\x45\xdf\xa3|\x30\x26\xb2\x75|ID3[\2-\4]\0|....ftyp",
-    re.DOTALL,
-)
-"""Bare MP3 and AAC frames are left out: raw samples often start as they do."""
 _URL_REQUEST = re.compile(rb'\s*\{\s*"url"\s*:')
 _WAV_TAGS = {"s16": 1, "f32": 3, "alaw": 6, "mulaw": 7}
 
@@ -106,7 +101,8 @@ def _opening(head: bytes, request: Request, raw: RawFormat | None) -> bytes:
     if head.startswith(b"--") and request.headers.get("content-type", "").lower().startswith("multipart/"):
         remedy = "Send the audio itself as the body, as in curl --data-binary @speech.wav."
         raise Refusal(400, "invalid_body", f"The body is a multipart form. {remedy}")
-    if raw is None or _CONTAINER.match(head):
+    # Raw samples often start as a bare MP3 or AAC frame does.
+    if raw is None or container_of(head) not in (None, "mp3", "aac"):
         return head
     require_rate(raw)
     return _wav_header(raw) + head
