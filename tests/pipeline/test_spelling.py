@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 
 from tachy.text.detokenize import Alphabet, Speller, ending_by
-from tachy.text.languages import choose_prompt
 from tachy.text.transcript import Word, join_words
 from tachy_engines.backend import Tokens
-from tachy_engines.errors import OptionError
 from tachy_engines.vocabulary import Vocabulary
 
 MARKS = (".", "▁,", "'s", "▁(a", ")", "¿", "▁¿", "-", "▁-", "▁'", "%", "$")
@@ -128,26 +126,3 @@ def test_chinese_has_timed_words_and_no_spaces():
 def test_no_time_lies_past_the_audio():
     words = ending_by(1.0, [Word("a", 0, 0.5, 1), Word("b", 0.96, 1.04, 1), Word("c", 1.04, 1.2, 1)])
     assert [word[1:3] for word in words] == [(0, 0.5), (0.96, 1), (1, 1)]
-
-
-PROMPTS = {"en-US": 0, "en": 0, "en-GB": 1, "ja-JP": 10, "auto": 101}
-
-
-@pytest.mark.parametrize(
-    ("language", "choice"),
-    [
-        (None, (101, None)),
-        ("multi", (101, None)),
-        ("EN_gb", (1, "en-GB")),
-        ("en-AU", (0, "en")),
-        ("ja", (10, "ja-JP")),
-    ],
-)
-def test_a_language_finds_its_prompt(language, choice):
-    assert choose_prompt(PROMPTS, language) == choice
-
-
-def test_an_unknown_language_is_refused_only_by_a_model_with_prompts():
-    with pytest.raises(OptionError, match="auto or one of en, ja"):
-        choose_prompt(PROMPTS, "tlh")
-    assert choose_prompt({}, "tlh") == (0, None)

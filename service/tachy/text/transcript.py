@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+from tachy.text.language_detection import detect_language
 
 SEGMENT_PAUSE_SECONDS = 0.6
 MAX_SEGMENT_SECONDS = 30.0
@@ -41,13 +43,23 @@ class Segment(NamedTuple):
     channel: int | None = None
 
 
+class _DetectedOnFirstRead:
+    """Stands behind `Transcript.language`, and is reached only where `detecting_language` took that away."""
+
+    def __get__(self, transcript: "Transcript | None", owner: type) -> str | None:
+        if transcript is None:
+            return None  # The field's default.
+        fields = vars(transcript)
+        return fields.setdefault("language", detect_language(transcript.text, fields["_candidates"]))
+
+
 @dataclass(frozen=True)
 class Transcript:
     text: str
     words: list[Word]
     duration: float
-    language: str | None = None
-    """A tag such as `en-US`, if the model names the language or was prompted with one."""
+    language: str | None = cast(None, _DetectedOnFirstRead())
+    """A tag such as `en` or `en-US`: the model's, the caller's, or that of the text. None if unknown."""
     warnings: tuple[str, ...] = ()
     channels: tuple["Transcript", ...] = ()
     """One transcript for each channel, when they are transcribed separately."""
@@ -55,6 +67,22 @@ class Transcript:
     @cached_property
     def segments(self) -> list[Segment]:
         return segments_of(self.words)
+
+
+def detecting_language(transcript: Transcript, candidates: tuple[str, ...]) -> Transcript:
+    """Have a new transcript that names no language, and its channels, detect one when it is first read."""
+    if candidates and transcript.language is None:
+        fields = vars(transcript)
+        del fields["language"]
+        fields["_candidates"] = candidates
+        for channel in transcript.channels:
+            detecting_language(channel, candidates)
+    return transcript
+
+
+def detects_language(transcript: Transcript) -> bool:
+    """Whether its language comes from its text. Asking costs no detection."""
+    return "_candidates" in vars(transcript)
 
 
 def join_words(words: Iterable[Word]) -> str:
