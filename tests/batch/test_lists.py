@@ -10,6 +10,7 @@ from tachy.audio import read_audio
 from tachy.batch.inputs import list_inputs
 from tachy.batch.manifest import WrongLine, read_manifest
 from tachy.batch.phrases import read_phrases
+from tachy.batch.textfile import read_text
 from tachy_engines.errors import OptionError
 
 ENTRIES = [
@@ -192,3 +193,21 @@ def test_an_empty_folder_or_a_missing_manifest_is_one_failed_input():
     Path("empty").mkdir()
     folder, manifest = list_inputs(["empty", "gone.jsonl"])
     assert "no audio files" in folder.problem and "cannot be read" in manifest.problem
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("phrase", ["C#", "é", "José", "Müller", "£5", "l\u2019été à Noël", "„Fuß“ über"])
+def test_a_file_of_one_short_phrase_is_read_and_only_windows_1252_is_warned_of(phrase, encoding, caplog):
+    assert read_text(saved(phrase.encode(encoding))) == phrase
+    assert ("Windows-1252" in caplog.text) == (encoding == "cp1252" and not phrase.isascii())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_come_late_in_a_long_file(encoding):
+    text = "plain words\n" * 100_000 + "café\n"
+    assert read_text(saved(text.encode(encoding))) == text
+
+
+def test_a_file_in_two_encodings_is_refused_with_the_line():
+    with pytest.raises(OptionError, match=r"line 2: .* UTF-8"):
+        read_text(saved("café\n".encode() + "José\n".encode("cp1252")))
