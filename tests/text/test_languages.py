@@ -69,12 +69,15 @@ def test_a_model_of_unknown_languages_says_that_it_cannot_be_told_one():
         ("", None),
         ("Guten Morgen.", None),
         ("555 212 9876, 42", None),
-        ("No, OK, no.", None),
     ],
     ids=lambda value: str(value)[:20],
 )
 def test_a_text_has_a_language_unless_it_is_too_short(text, language):
     assert detect_language(text, CANDIDATES) == language
+
+
+def test_words_that_many_languages_share_name_none():
+    assert detect_language("No, OK, no.", (*CANDIDATES, "fr", "it", "nl", "pl", "pt", "sv")) is None
 
 
 def test_only_the_models_languages_are_reported():
