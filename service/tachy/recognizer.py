@@ -4,32 +4,30 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, Self, cast, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from tachy.audio import AudioError, AudioLimits, AudioSource
-from tachy.audio.errors import NO_LIMITS
+from tachy.audio import AudioError, AudioSource
 from tachy.live.cached import CachedListener
 from tachy.live.stream import Stream, TooManyStreams
 from tachy.live.utterances import DEFAULT_ENDPOINTING
 from tachy.live.windowed import WindowedListener
-from tachy.pipeline.pipeline import Channels, Pipeline
-from tachy.recordings.job import Job
-from tachy.recordings.read_ahead import Window
+from tachy.pipeline.pipeline import Pipeline
+from tachy.pipeline.request import RECORDINGS_ONLY, PreparedRequest, RequestOptions
+from tachy.recordings.future import JobFuture
+from tachy.recordings.read_ahead import ReadAhead
 from tachy.scheduler import Priority, Scheduler
 from tachy.text.transcript import Transcript, Word
-from tachy_engines.backend import Clip, Samples
 from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.devices import open_backend, resolve_devices
 from tachy_engines.errors import OptionError
 from tachy_engines.options import EngineOptions, Precision
-
-Phrases = str | Iterable[str]
 
 
 def load(
@@ -61,7 +59,11 @@ def load(
 
 
 class Recognizer:
-    """Safe to share between threads: their audio is batched together. Closing it frees the device."""
+    """Safe to share between threads: their audio is batched together. Closing it frees the device.
+
+    Every way in takes the fields of `RequestOptions` as keywords: `boost`, `language` and so on.
+    `options` gives them as one value.
+    """
 
     def __init__(
         self, checkpoint: Checkpoint, scheduler: Scheduler, max_streams: int = EngineOptions.max_streams
@@ -74,63 +76,30 @@ class Recognizer:
         self._lock = threading.Lock()
 
     def transcribe(
-        self,
-        audio: AudioSource,
-        *,
-        boost: Phrases = (),
-        language: str | None = None,
-        channels: Channels = "mix",
-        limits: AudioLimits = NO_LIMITS,
+        self, audio: AudioSource, *, options: RequestOptions | None = None, **keywords: Any
     ) -> Transcript:
         """Transcribe a path, a file's bytes, a binary file or an array at 16 kHz, of any length."""
-        pipeline = self._pipeline
-        request = pipeline.request(boost, language, channels)
-        power = pipeline.ready_power(audio, request, limits)
-        if power is None:
-            job = Job(pipeline, audio, request, None, limits)
-            try:
-                return job.result()
-            except BaseException:
-                job.cancel()
-                raise
-        samples = cast(Samples, audio)
-        compiled = pipeline.booster.compile(request.phrases)
-        sent = pipeline.send(Clip(samples, compiled.graph, request.prompt), Priority.SHORT, 0, power)
-        return pipeline.transcript(sent, len(samples), request, compiled)
+        (transcript,) = ReadAhead(self._pipeline, self._prepare(options, keywords), None).run([audio], False)
+        assert isinstance(transcript, Transcript)
+        return transcript
 
     @overload
     def transcribe_many(
-        self,
-        audio: Iterable[AudioSource],
-        *,
-        boost: Phrases = ...,
-        language: str | None = ...,
-        channels: Channels = ...,
-        limits: AudioLimits = ...,
-        return_errors: Literal[False] = ...,
+        self, audio: Iterable[AudioSource], *, return_errors: Literal[False] = ..., **keywords: Any
     ) -> Generator[Transcript, None, None]: ...
 
     @overload
     def transcribe_many(
-        self,
-        audio: Iterable[AudioSource],
-        *,
-        boost: Phrases = ...,
-        language: str | None = ...,
-        channels: Channels = ...,
-        limits: AudioLimits = ...,
-        return_errors: bool,
+        self, audio: Iterable[AudioSource], *, return_errors: bool, **keywords: Any
     ) -> Generator[Transcript | AudioError, None, None]: ...
 
     def transcribe_many(
         self,
         audio: Iterable[AudioSource],
         *,
-        boost: Phrases = (),
-        language: str | None = None,
-        channels: Channels = "mix",
-        limits: AudioLimits = NO_LIMITS,
         return_errors: bool = False,
+        options: RequestOptions | None = None,
+        **keywords: Any,
     ) -> Generator[Transcript | AudioError, None, None]:
         """Yield a transcript for each recording, in order, reading only as far ahead as fills the device.
 
@@ -140,35 +109,32 @@ class Recognizer:
         one_array = isinstance(audio, np.ndarray) and audio.ndim < 2 and audio.dtype.kind in "fiu"
         if one_array or isinstance(audio, str | bytes | bytearray | os.PathLike) or hasattr(audio, "read"):
             raise OptionError("transcribe_many takes several recordings. Use transcribe, or pass a list.")
-        request = self._pipeline.request(boost, language, channels)
-        return Window(self._pipeline, request, limits).run(audio, return_errors)
+        request = self._prepare(options, keywords)
+        return ReadAhead(self._pipeline, request, Priority.BULK).run(audio, return_errors)
 
     def submit(
         self,
         audio: AudioSource,
         *,
-        boost: Phrases = (),
-        language: str | None = None,
-        channels: Channels = "mix",
-        limits: AudioLimits = NO_LIMITS,
         priority: Priority | None = None,
         on_words: Callable[[list[Word]], object] | None = None,
+        options: RequestOptions | None = None,
+        **keywords: Any,
     ) -> Future[Transcript]:
         """Start `transcribe` and return at once. Cancelling the future stops the work at any stage.
 
         By default a recording that fits one clip goes ahead of longer ones. `on_words` gets each channel's
         words in order as they become certain, on a thread that all jobs share, so it must be quick.
         """
-        request = self._pipeline.request(boost, language, channels)
-        return Job(self._pipeline, audio, request, priority, limits, on_words)
+        return JobFuture(self._pipeline, audio, self._prepare(options, keywords), priority, on_words)
 
     def stream(
         self,
         *,
-        boost: Phrases = (),
-        language: str | None = None,
         endpointing: float | None = DEFAULT_ENDPOINTING,
         interim: bool = True,
+        options: RequestOptions | None = None,
+        **keywords: Any,
     ) -> Stream:
         """Open a live stream, or raise `TooManyStreams`.
 
@@ -177,8 +143,9 @@ class Recognizer:
         """
         if endpointing is not None and not 0 <= endpointing < float("inf"):
             raise OptionError(f"endpointing is {endpointing}. Use seconds, zero or more, or None.")
-        request = self._pipeline.request(boost, language, "mix")
-        compiled = self._pipeline.booster.compile(request.phrases)
+        if unknown := RECORDINGS_ONLY.intersection(keywords):
+            raise TypeError(f"stream() got an unexpected keyword argument {min(unknown)!r}")
+        request = self._prepare(options, keywords).compile()
         if self.scheduler.failure:
             raise self.scheduler.failure
         with self._lock:
@@ -186,7 +153,7 @@ class Recognizer:
                 raise TooManyStreams(self.max_streams)
             self._open_streams += 1
         listener = CachedListener if self.scheduler.live else WindowedListener
-        return Stream(self._pipeline, listener, request, compiled, endpointing, interim, self._stream_ended)
+        return Stream(self._pipeline, listener, request, endpointing, interim, self._stream_ended)
 
     @property
     def open_streams(self) -> int:
@@ -205,6 +172,13 @@ class Recognizer:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _prepare(self, options: RequestOptions | None, keywords: dict[str, Any]) -> PreparedRequest:
+        if options is None:
+            options = RequestOptions(**keywords)
+        elif keywords:
+            options = replace(options, **keywords)
+        return self._pipeline.prepare(options)
 
     def _stream_ended(self) -> None:
         with self._lock:

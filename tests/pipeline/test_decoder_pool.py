@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,13 @@ import soundfile
 
 import tachy
 from support.tiny_models import babble, tiny_model
-from tachy.audio.errors import NO_LIMITS
+from tachy.audio import open_audio
 from tachy.audio.process_pool import DecoderPool
 from tachy_engines.checkpoints.folder import save_folder
 
 
 def started(pool):
+    pool.start()
     deadline = time.monotonic() + 60
     while not pool.ready:
         assert time.monotonic() < deadline
@@ -52,7 +54,7 @@ def files(tmp_path, monkeypatch):
 def test_it_takes_the_plain_files_and_leaves_the_rest(files):
     os.mkfifo("pipe")
     pool = started(DecoderPool(1, max_samples=40_960))
-    results = [future.result(30) for future in [pool.submit(file, NO_LIMITS) for file in [*files, "pipe"]]]
+    results = [future.result(30) for future in [pool.submit(file, open_audio) for file in [*files, "pipe"]]]
     assert [result and len(result.samples) for result in results] == [
         20_000,
         21_769,
@@ -60,9 +62,12 @@ def test_it_takes_the_plain_files_and_leaves_the_rest(files):
         9000,
         *[None] * 5,
     ]
-    assert pool.submit("short.flac", tachy.AudioLimits(max_seconds=1)).result(30) is None
+    assert (
+        pool.submit("short.flac", partial(open_audio, limits=tachy.AudioLimits(max_seconds=1))).result(30)
+        is None
+    )
     pool.close()
-    assert pool.submit("short.flac", NO_LIMITS).result(30) is None
+    assert pool.submit("short.flac", open_audio).result(30) is None
 
 
 def test_transcripts_warnings_errors_and_order_are_the_same(files, tmp_path, monkeypatch):
@@ -73,8 +78,8 @@ def test_transcripts_warnings_errors_and_order_are_the_same(files, tmp_path, mon
     save_folder(tiny_model("tdt"), tmp_path / "model")
     with tachy.load(tmp_path / "model", "cpu", max_clip_seconds=2.56, threads=1) as recognizer:
         expected = outcomes()
-        recognizer._pipeline.decoder_processes = 2
-        pool, submitted = started(recognizer._pipeline.decoder_pool()), []
+        pool = recognizer._pipeline.decoders = started(DecoderPool(2, recognizer.scheduler.max_clip_samples))
+        submitted = []
         submit = pool.submit
         monkeypatch.setattr(pool, "submit", lambda *task: submitted.append(task) or submit(*task))
         assert outcomes() == expected

@@ -13,6 +13,7 @@ import soundfile
 
 import tachy
 from support.tones import CHECKPOINT, CONFIG, RATE, speak, tone_recognizer
+from tachy.recordings.job import Phase
 from tachy_engines.config import ConformerConfig, MelConfig
 
 
@@ -106,6 +107,15 @@ def test_an_unknown_way_with_channels_is_refused(recognizer):
         recognizer.submit(b"", channels="left")
 
 
+def test_an_unknown_keyword_is_refused(recognizer):
+    for call in (recognizer.transcribe, recognizer.transcribe_many, recognizer.submit):
+        with pytest.raises(TypeError, match="langauge"):
+            call([], langauge="de")
+    for name in ("langauge", "channels", "limits"):
+        with pytest.raises(TypeError, match=name):
+            recognizer.stream(**{name: None})
+
+
 def test_the_language_prompt_reaches_the_model(backend):
     encoder = ConformerConfig(
         MelConfig(80, True), 1, 8, 1, 8, 8, False, False, prompts={"de": 9, "auto": 101}
@@ -141,7 +151,7 @@ def test_a_short_recording_passes_a_long_one(recognizer, backend):
     samples = speak(1).samples
     short = recognizer.submit(samples)
     recognizer.submit(np.zeros(RATE)).result(10)
-    while not short._all_read:
+    while short._job.load[0] < Phase.HEARING:
         wait([short], 0.01)
     backend.running.set()
     wait([long, short])

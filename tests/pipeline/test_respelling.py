@@ -7,6 +7,8 @@ import pytest
 
 from support.tones import speak
 from tachy.boosting.booster import Booster, checked_phrases
+from tachy.filters.respelling import RespellingFilter
+from tachy.filters.stage import WordStage
 from tachy.live.utterances import Utterances, join_results
 from tachy.text.transcript import Word, join_words
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
@@ -19,6 +21,10 @@ SURE, UNSURE = 0.9999, 0.5
 
 def respeller(vocabulary=CASED, phrases=NAMES):
     return Booster(vocabulary).compile(checked_phrases(phrases)).respeller
+
+
+def stage(respeller):
+    return WordStage([RespellingFilter(respeller)], None)
 
 
 def said(text, confidence, gap=0.1):
@@ -102,7 +108,7 @@ def test_a_stream_respells_as_a_file_does_and_keeps_what_it_has_settled(growing)
         for text in " ".join([*generator.choice(choices, 10), "cubernetes"]).split():
             words.append(Word(text, time, round(time + 0.2, 3), generator.choice([SURE, UNSURE])))
             time = round(time + generator.choice([0.2, 0.3, 0.6, 1.5], p=[0.5, 0.3, 0.1, 0.1]), 3)
-        utterances, results, done = Utterances(0.6, 0.4, growing, True, None, shared), [], 0
+        utterances, results, done = Utterances(0.6, 0.4, growing, True, None, stage(shared)), [], 0
         while (last := done + generator.integers(0, 4)) < len(words):
             until = words[last].end + generator.choice([0, 0.7]) * (
                 last + 1 == len(words) or words[last + 1].start > words[last].end + 1
@@ -117,7 +123,7 @@ def test_a_stream_respells_as_a_file_does_and_keeps_what_it_has_settled(growing)
 
 
 def test_the_rest_of_a_final_word_is_not_respelt():
-    utterances = Utterances(0.6, 0.4, True, False, None, respeller())
+    utterances = Utterances(0.6, 0.4, True, False, None, stage(respeller()))
     rest, name = said("joselyn joselyn", UNSURE)
     utterances.attach_next()
     utterances.hear([], [rest], rest.end)

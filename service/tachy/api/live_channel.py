@@ -10,6 +10,7 @@ from tachy.api.upload_job import unheeded_language
 from tachy.audio import SAMPLE_RATE
 from tachy.live.stream import Stream
 from tachy.live.utterances import LiveResult
+from tachy.pipeline.request import RequestOptions
 from tachy.recognizer import Recognizer
 from tachy.text.transcript import join_words
 from tachy_engines.backend import Samples
@@ -21,8 +22,7 @@ OnResult = Callable[[LiveResult], Awaitable[None]]
 
 
 class LaneOptions(NamedTuple):
-    phrases: list[str]
-    language: str | None
+    request: RequestOptions
     endpointing: float | None
     interim: bool
 
@@ -44,14 +44,14 @@ class Lane:
 
     async def open(self, options: LaneOptions) -> None:
         opening = self._opening = Future[Stream]()
-        if options.phrases:  # However few: the first list also loads a dictionary.
+        if options.request.boost:  # However few: the first list also loads a dictionary.
             await asyncio.to_thread(self._open_stream, options, opening)
         else:
             self._open_stream(options, opening)
         self._stream, self.options = opening.result(), options
         self.warnings = list(self._stream.warnings)
         if not self._recognizer.checkpoint.config.prompts:
-            self.warnings += unheeded_language(options.language)
+            self.warnings += unheeded_language(options.request.language)
         self._relay = self._tasks.create_task(self._pass_on(self._stream, self.fed_seconds))
 
     async def change(self, options: LaneOptions) -> None:
@@ -80,12 +80,10 @@ class Lane:
         self._opening.add_done_callback(close_what_opened)
 
     def _open_stream(self, options: LaneOptions, opening: Future[Stream]) -> None:
-        phrases, language, endpointing, interim = options
+        request, endpointing, interim = options
         try:
             opening.set_result(
-                self._recognizer.stream(
-                    boost=phrases, language=language, endpointing=endpointing, interim=interim
-                )
+                self._recognizer.stream(options=request, endpointing=endpointing, interim=interim)
             )
         except Exception as error:
             opening.set_exception(error)

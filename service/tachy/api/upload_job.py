@@ -10,6 +10,7 @@ from starlette.requests import Request
 from tachy.api.middleware import exchange_of
 from tachy.api.refusals import ClientLeft, let_go_of_audio
 from tachy.api.service import Service
+from tachy.pipeline.request import RequestOptions
 from tachy.text.languages import DETECT
 from tachy.text.transcript import Transcript, Word
 
@@ -18,27 +19,23 @@ MANY_WORDS = 500
 T = TypeVar("T")
 
 
-class FileJob:
+class UploadJob:
     def __init__(
         self,
         service: Service,
         request: Request,
         audio: bytes | IO[bytes],
-        phrases: list[str],
-        language: str | None,
+        options: RequestOptions,
         *,
         partial: bool = False,
-        separate: bool = False,
     ) -> None:
-        self._exchange, self._language = exchange_of(request), language
+        self._exchange, self._language = exchange_of(request), options.language
         self._words: list[Word] = []
         self._finished = False
         self._changed = asyncio.Event()
         self._future = service.recognizer.submit(
             audio,
-            boost=phrases,
-            language=language,
-            channels="separate" if separate else "mix",
+            options=options,
             limits=service.limits,
             on_words=(lambda words: service.call_soon(self._on_words, words)) if partial else None,
         )

@@ -7,15 +7,17 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tachy.audio import AudioLimits, Excerpt, open_audio
+from tachy.audio import AudioReader, Excerpt
 from tachy.audio.silence import mean_square
 from tachy_engines.backend import Samples
 
@@ -23,8 +25,11 @@ log = logging.getLogger("tachy")
 
 FILES_AT_ONCE = 8
 """One message and one read carry this many, so that the GIL changes hands seldom."""
+FILES_BEFORE_PROCESSES = 32
+"""Fewer are done before a process could start."""
 
 File = str | os.PathLike[str] | Excerpt
+Opener = Callable[[File], AudioReader]
 
 
 class Decoded(NamedTuple):
@@ -34,7 +39,7 @@ class Decoded(NamedTuple):
 
 class _Task(NamedTuple):
     file: File
-    limits: AudioLimits
+    opener: Opener
     future: Future[Decoded | None]
 
 
@@ -45,17 +50,27 @@ class DecoderPool:
     def __init__(self, processes: int, max_samples: int) -> None:
         self.ready = False
         """Whether any process has started."""
-        self.appetite = 3 * processes * FILES_AT_ONCE
-        self._max_samples = max_samples
+        self.capacity = max(1, 3 * processes * FILES_AT_ONCE)
+        """So many files under way keep every process busy."""
+        self._processes, self._max_samples = processes, max_samples
+        self._offers = count(1)
         self._lock, self._closed = threading.Lock(), False
         self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
-        for _ in range(processes):
+
+    def offer(self, file: File, opener: Opener) -> Future[Decoded | None] | None:
+        """None until enough files have come to start the processes, and one of them is ready."""
+        if next(self._offers) == FILES_BEFORE_PROCESSES:
+            self.start()
+        return self.submit(file, opener) if self.ready else None
+
+    def start(self) -> None:
+        for _ in range(self._processes):
             threading.Thread(target=self._tend, name="tachy-decoder", daemon=True).start()
 
-    def submit(self, file: File, limits: AudioLimits) -> Future[Decoded | None]:
+    def submit(self, file: File, opener: Opener) -> Future[Decoded | None]:
         # The working directory may have changed since the processes started.
         path = os.path.join(os.getcwd(), file.path if isinstance(file, Excerpt) else file)  # noqa: PTH109, PTH118
-        task = _Task(replace(file, path=path) if isinstance(file, Excerpt) else path, limits, Future())
+        task = _Task(replace(file, path=path) if isinstance(file, Excerpt) else path, opener, Future())
         with self._lock:
             if self._closed:
                 task.future.set_result(None)
@@ -106,7 +121,7 @@ class DecoderPool:
 
 def _exchange(link: socket.socket, tasks: list[_Task]) -> list[Decoded | None]:
     try:
-        _send(link, [(task.file, task.limits) for task in tasks])
+        _send(link, [(task.file, task.opener) for task in tasks])
         found = _receive(link)
         samples = np.empty(sum(length for length, _ in filter(None, found)), np.float32)
         _fill(link, samples.data.cast("B"))
@@ -133,20 +148,20 @@ def _receive(link: socket.socket) -> Any:
 def _fill(link: socket.socket, buffer: memoryview) -> memoryview:
     rest = buffer
     while len(rest):
-        if not (count := link.recv_into(rest, 0, socket.MSG_WAITALL)):
+        if not (received := link.recv_into(rest, 0, socket.MSG_WAITALL)):
             raise EOFError
-        rest = rest[count:]
+        rest = rest[received:]
     return buffer
 
 
-def _decode(file: File, limits: AudioLimits, max_samples: int) -> Samples | None:
+def _decode(file: File, opener: Opener, max_samples: int) -> Samples | None:
     # A pipe can be read only once, and /dev/fd/3 is another file here.
     path = os.fspath(file.path if isinstance(file, Excerpt) else file)
     blocks = []
     with suppress(Exception):
         if path.startswith(("/dev/fd/", "/dev/std", "/proc/")) or not os.path.isfile(path):  # noqa: PTH113
             return None
-        with open_audio(file, limits) as audio:
+        with opener(file) as audio:
             for block in audio:
                 if audio.samples > max_samples:
                     return None
@@ -160,7 +175,7 @@ def _serve(link: socket.socket, max_samples: int) -> None:
     with suppress(OSError, EOFError):
         link.sendall(b"!")
         while True:
-            clips = [_decode(file, limits, max_samples) for file, limits in _receive(link)]
+            clips = [_decode(file, opener, max_samples) for file, opener in _receive(link)]
             _send(link, [None if clip is None else (len(clip), mean_square(clip)) for clip in clips])
             for clip in clips:
                 if clip is not None:

@@ -5,14 +5,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, open_audio
+from tachy.audio import SAMPLE_RATE, AudioError, AudioSource
 from tachy.batch.runner import Results
 from tachy.live.utterances import join_results
-from tachy.pipeline.pipeline import Channels
+from tachy.pipeline.request import RequestOptions
 from tachy.recognizer import Recognizer
 from tachy.text.transcript import Transcript
 
@@ -21,49 +21,35 @@ log = logging.getLogger("tachy")
 LIVE_FILES_AT_ONCE = 64
 
 
-@dataclass(frozen=True)
-class Task:
-    """What is asked of every recording in a run."""
-
-    boost: tuple[str, ...] = ()
-    language: str | None = None
-    channels: Channels = "mix"
-    limits: AudioLimits = field(default_factory=AudioLimits)
+def request_warnings(recognizer: Recognizer, request: RequestOptions) -> tuple[str, ...]:
+    """The warnings that every transcript would repeat. Refuses wrong options."""
+    return recognizer.transcribe(np.zeros(0, np.float32), options=request).warnings
 
 
-def task_warnings(recognizer: Recognizer, task: Task) -> tuple[str, ...]:
-    """The warnings that every transcript would repeat. Refuses a wrong task."""
-    return recognizer.transcribe(np.zeros(0, np.float32), boost=task.boost, language=task.language).warnings
-
-
-def check_task(recognizer: Recognizer, task: Task) -> tuple[str, ...]:
-    """Refuse a wrong task, and log its warnings once."""
-    warnings = task_warnings(recognizer, task)
+def check_request(recognizer: Recognizer, request: RequestOptions) -> tuple[str, ...]:
+    """Refuse wrong options, and log their warnings once."""
+    warnings = request_warnings(recognizer, request)
     for warning in warnings:
         log.warning("%s", warning)
     return warnings
 
 
 def whole_files(
-    recognizer: Recognizer, task: Task, sources: Sequence[AudioSource], heard: Callable[[float], None]
+    recognizer: Recognizer,
+    request: RequestOptions,
+    sources: Sequence[AudioSource],
+    heard: Callable[[float], None],
 ) -> Results:
-    common = check_task(recognizer, task)
+    common = check_request(recognizer, request)
     recognizer.scheduler.on_batch(lambda report: heard(report.samples / SAMPLE_RATE))
-    yield from transcribe_files(recognizer, task, sources, common)
+    yield from transcribe_files(recognizer, request, sources, common)
 
 
 def transcribe_files(
-    recognizer: Recognizer, task: Task, sources: Sequence[AudioSource], common: tuple[str, ...]
+    recognizer: Recognizer, request: RequestOptions, sources: Sequence[AudioSource], common: tuple[str, ...]
 ) -> Results:
     """The `common` warnings are left out of each transcript."""
-    results = recognizer.transcribe_many(
-        sources,
-        boost=task.boost,
-        language=task.language,
-        channels=task.channels,
-        limits=task.limits,
-        return_errors=True,
-    )
+    results = recognizer.transcribe_many(sources, options=request, return_errors=True)
     with closing(results):
         for result in results:
             if common and isinstance(result, Transcript):
@@ -74,23 +60,28 @@ def transcribe_files(
 
 
 def live_streams(
-    recognizer: Recognizer, task: Task, sources: Sequence[AudioSource], heard: Callable[[float], None]
+    recognizer: Recognizer,
+    request: RequestOptions,
+    sources: Sequence[AudioSource],
+    heard: Callable[[float], None],
 ) -> Results:
     """Each recording goes through a live stream of its own, as fast as the model takes it."""
-    check_task(recognizer, task)
+    common = check_request(recognizer, request)
 
     def listen(source: AudioSource) -> Transcript | AudioError:
         try:
             with (
-                open_audio(source, task.limits) as audio,
-                recognizer.stream(boost=task.boost, language=task.language, interim=False) as stream,
+                request.audio_opener()(source) as audio,
+                recognizer.stream(options=request, interim=False) as stream,
             ):
                 for block in audio:
                     for start in range(0, len(block), SAMPLE_RATE):
                         stream.feed(second := block[start : start + SAMPLE_RATE])
                         heard(len(second) / SAMPLE_RATE)
                 stream.finish()
-                return replace(join_results(stream), duration=audio.seconds, warnings=tuple(audio.warnings))
+                transcript = join_results(stream)
+                warnings = (*audio.warnings, *(text for text in stream.warnings if text not in common))
+                return replace(transcript, duration=audio.seconds, warnings=warnings)
         except AudioError as error:
             return error
 

@@ -64,7 +64,7 @@ def eval(
         max_streams=max_streams,
     )
     mix = recognition.ChannelMode.mix
-    task = recognition.make_task(boost, boost_file, language, mix, max_audio_seconds, max_file_mb)
+    request = recognition.make_request(boost, boost_file, language, mix, max_audio_seconds, max_file_mb)
     items, output = _items_with_text(manifest), StandardOutput()
     pairs: list[tuple[str, str]] = []
 
@@ -72,7 +72,7 @@ def eval(
         if item.entry and not isinstance(outcome, str):
             pairs.append((item.entry.text or "", outcome.text))
 
-    with recognition.open_transcriber(model, device, engine, task, live) as (transcriber, devices):
+    with recognition.open_transcriber(model, device, engine, request, live) as (transcriber, devices):
         summary = run_batch(items, transcriber, collect)
     if summary.failed:
         log.warning("%d of %d lines failed, and are not in the score.", summary.failed, len(items))

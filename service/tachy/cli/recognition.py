@@ -16,7 +16,7 @@ from tachy_engines.options import EngineOptions
 
 if TYPE_CHECKING:
     from tachy.batch.runner import Transcriber
-    from tachy.batch.transcribers import Task
+    from tachy.pipeline.request import RequestOptions
     from tachy.recognizer import Recognizer
 
     Opener = Callable[[], AbstractContextManager[tuple[Transcriber, str]]]
@@ -42,18 +42,17 @@ MaxStreams = Annotated[
 MaxFileMb = Annotated[float | None, setting("max-file-mb", "Refuse a larger file.", panel="Limits")]
 
 
-def make_task(
+def make_request(
     boost: Sequence[str] | None,
     boost_files: Sequence[Path] | None,
     language: str | None,
     channels: ChannelMode,
     max_audio_seconds: float | None,
     max_file_mb: float | None,
-) -> "Task":
+) -> "RequestOptions":
     from tachy.audio import AudioLimits
     from tachy.batch.phrases import read_phrases
-    from tachy.batch.transcribers import Task
-    from tachy.boosting.booster import checked_phrases
+    from tachy.pipeline.request import RequestOptions
 
     for name, value in (("--max-audio-seconds", max_audio_seconds), ("--max-file-mb", max_file_mb)):
         if value is not None and not 0 < value < float("inf"):
@@ -64,7 +63,7 @@ def make_task(
             log.warning("%s holds no phrases.", path)
         phrases += listed
     limits = AudioLimits(max_audio_seconds, max(1, round(max_file_mb * 1e6)) if max_file_mb else None)
-    return Task(checked_phrases(phrases), language or None, channels.value, limits)
+    return RequestOptions(boost=phrases, language=language or None, channels=channels.value, limits=limits)
 
 
 def open_recognizer(model: str, device: str, engine: EngineOptions) -> "Recognizer":
@@ -77,20 +76,20 @@ def open_recognizer(model: str, device: str, engine: EngineOptions) -> "Recogniz
 
 @contextmanager
 def open_transcriber(
-    model: str, device: str, engine: EngineOptions, task: "Task", live: bool
+    model: str, device: str, engine: EngineOptions, request: "RequestOptions", live: bool
 ) -> Iterator[tuple["Transcriber", str]]:
     """A source of results for the batch runner, and the devices that it runs on."""
     from tachy.batch.transcribers import live_streams, whole_files
 
     with open_recognizer(model, device, engine) as recognizer:
         yield (
-            partial(live_streams if live else whole_files, recognizer, task),
+            partial(live_streams if live else whole_files, recognizer, request),
             ", ".join(recognizer.scheduler.devices),
         )
 
 
 def open_cluster(
-    address: str, model: str, device: str, engine: EngineOptions, task: "Task"
+    address: str, model: str, device: str, engine: EngineOptions, request: "RequestOptions"
 ) -> AbstractContextManager[tuple["Transcriber", str]]:
     """As `open_transcriber`, with the replicas on a Ray cluster."""
     try:
@@ -99,4 +98,4 @@ def open_cluster(
         raise OptionError(
             f"--ray needs Ray ({error}). In tachy's folder run `pip install '.[ray]'`."
         ) from None
-    return batch.open_cluster(address, model, device, engine, task)
+    return batch.open_cluster(address, model, device, engine, request)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tachy.audio.conform import Samples
     from tachy.batch.inputs import Item
     from tachy.batch.output import Output
-    from tachy.batch.transcribers import Task
+    from tachy.pipeline.request import RequestOptions
     from tachy.recognizer import Recognizer
 
 
@@ -92,11 +92,11 @@ def transcribe(
         chunk_ms=chunk_ms,
         max_streams=max_streams,
     )
-    task = recognition.make_task(boost, boost_file, language, channels, max_audio_seconds, max_file_mb)
+    request = recognition.make_request(boost, boost_file, language, channels, max_audio_seconds, max_file_mb)
     chosen = format.value if format else format_of(output)
     as_spoken = live and output in (None, "-") and chosen in ("text", "jsonl")
     piped = as_spoken and paths == [STDIN] and stdin_is_piped()
-    if live and task.channels == "separate":
+    if live and request.channels == "separate":
         raise OptionError("A live stream has one channel. Leave out --live or --channels separate.")
     if live and ray is not None:
         raise OptionError("A run on Ray takes whole files. Leave out --live or --ray.")
@@ -110,17 +110,17 @@ def transcribe(
     one_stream = partial(recognition.open_recognizer, model, device, engine)
     items = [] if piped else list_inputs(paths)
     if piped:
-        blocks = piped_blocks(_decoder(encoding, sample_rate), task.limits, STDIN)
-        succeeded = _follow(one_stream, task, blocks, STDIN, chosen == "jsonl")
+        blocks = piped_blocks(_decoder(encoding, sample_rate), request.limits, STDIN)
+        succeeded = _follow(one_stream, request, blocks, STDIN, chosen == "jsonl")
     elif as_spoken and chosen == "text" and len(items) == 1 and (source := items[0].source) is not None:
         name = items[0].described
-        succeeded = _follow(one_stream, task, file_blocks(source, task.limits, name), name, False)
+        succeeded = _follow(one_stream, request, file_blocks(source, request.limits, name), name, False)
     else:
         opener: recognition.Opener
-        opener = partial(recognition.open_transcriber, model, device, engine, task, live)
+        opener = partial(recognition.open_transcriber, model, device, engine, request, live)
         if ray is not None:
-            opener = partial(recognition.open_cluster, ray, model, device, engine, task)
-        settings, given = _settings(model, task, live), [*paths, *map(str, boost_file or ())]
+            opener = partial(recognition.open_cluster, ray, model, device, engine, request)
+        settings, given = _settings(model, request, live), [*paths, *map(str, boost_file or ())]
         with closing(open_output(output, items, chosen, settings, overwrite, given)) as results:
             succeeded = _run(items, results, opener)
     if not succeeded:
@@ -155,17 +155,17 @@ def _run(items: Sequence["Item"], output: "Output", open_transcriber: "recogniti
 
 def _follow(
     open_recognizer: Callable[[], "Recognizer"],
-    task: "Task",
+    request: "RequestOptions",
     blocks: "Iterator[Samples]",
     name: str,
     as_json: bool,
 ) -> bool:
     from tachy.batch.follow import follow
-    from tachy.batch.transcribers import check_task
+    from tachy.batch.transcribers import check_request
 
     with open_recognizer() as recognizer:
-        check_task(recognizer, task)
-        with recognizer.stream(boost=task.boost, language=task.language, interim=not as_json) as stream:
+        check_request(recognizer, request)
+        with recognizer.stream(options=request, interim=not as_json) as stream:
             return follow(stream, blocks, name, as_json)
 
 
@@ -177,12 +177,12 @@ def _decoder(encoding: str | None, sample_rate: int | None) -> "LiveDecoder":
     return PcmDecoder(encoding, SAMPLE_RATE if sample_rate is None else sample_rate)
 
 
-def _settings(model: str, task: "Task", live: bool) -> dict[str, str]:
+def _settings(model: str, request: "RequestOptions", live: bool) -> dict[str, str]:
     """What a resumed run must keep. The device may change, as when a machine is taken away."""
     return {
         "--model": str(Path(model).resolve()) if model != "starter" and Path(model).exists() else model,
-        "--language": task.language or "",
-        "--channels": task.channels,
-        "--boost": hashlib.sha256("\n".join(task.boost).encode(errors="replace")).hexdigest()[:16],
+        "--language": request.language or "",
+        "--channels": request.channels,
+        "--boost": hashlib.sha256("\n".join(request.boost).encode(errors="replace")).hexdigest()[:16],
         "--live": str(live),
     }

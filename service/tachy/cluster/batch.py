@@ -18,10 +18,10 @@ from ray.exceptions import RayError
 
 from tachy.audio import AudioError, AudioSource
 from tachy.batch.runner import Results, Transcriber
-from tachy.batch.transcribers import Task
 from tachy.cluster.placement import Placement, checked_device
 from tachy.cluster.shares import divide, path_of
 from tachy.cluster.worker import Worker
+from tachy.pipeline.request import RequestOptions
 from tachy.text.transcript import Transcript
 from tachy_engines.errors import OptionError, TachyError
 from tachy_engines.options import EngineOptions
@@ -38,7 +38,7 @@ CONNECT_SECONDS = 10
 
 @contextmanager
 def open_cluster(
-    address: str, model: str, device: str, engine: EngineOptions, task: Task
+    address: str, model: str, device: str, engine: EngineOptions, request: RequestOptions
 ) -> Iterator[tuple[Transcriber, str]]:
     checked_device(device)
     if model and model != "starter" and os.path.exists(model):  # noqa: PTH110
@@ -53,7 +53,7 @@ def open_cluster(
         log.info("Using %s on %s through Ray. Replicas that fit now: %d.", model, placement.device, room)
         if not room:
             log.warning("No node has room for a replica. Waiting for the cluster to add one.")
-        yield partial(_results, placement, task, max(1, room)), placement.device
+        yield partial(_results, placement, request, max(1, room)), placement.device
 
 
 def _connect(address: str) -> None:
@@ -82,7 +82,7 @@ def _connect(address: str) -> None:
 
 def _results(
     placement: Placement,
-    task: Task,
+    request: RequestOptions,
     replicas: int,
     sources: Sequence[AudioSource],
     heard: Callable[[float], None],
@@ -91,7 +91,7 @@ def _results(
     rows = [{"number": number, "share": pickle.dumps(share)} for number, share in enumerate(shares)]
     answers = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
         Worker,
-        fn_constructor_args=(placement, task),
+        fn_constructor_args=(placement, request),
         batch_size=1,
         compute=ray.data.ActorPoolStrategy(
             min_size=1,

@@ -5,8 +5,9 @@ import pickle
 from typing import Any, NamedTuple
 
 from tachy.audio import AudioError
-from tachy.batch.transcribers import Task, task_warnings, transcribe_files
+from tachy.batch.transcribers import request_warnings, transcribe_files
 from tachy.cluster.placement import Placement
+from tachy.pipeline.request import RequestOptions
 from tachy.text.transcript import Transcript
 from tachy_engines.errors import TachyError
 
@@ -20,12 +21,12 @@ class Done(NamedTuple):
 class Worker:
     """A row holds a pickled share, and is answered by a pickled `Done`, or an error that ends the run."""
 
-    def __init__(self, placement: Placement, task: Task) -> None:
-        self._task = task
+    def __init__(self, placement: Placement, request: RequestOptions) -> None:
+        self._request = request
         self._refusal: TachyError | None = None
         try:
             self._recognizer = placement.open()
-            self._warnings = task_warnings(self._recognizer, task)
+            self._warnings = request_warnings(self._recognizer, request)
         except TachyError as error:  # Ray would bury it in its own.
             self._refusal = error
 
@@ -37,7 +38,7 @@ class Worker:
         if self._refusal:
             return self._refusal
         try:
-            results = transcribe_files(self._recognizer, self._task, pickle.loads(share), self._warnings)
+            results = transcribe_files(self._recognizer, self._request, pickle.loads(share), self._warnings)
             return Done(list(results), self._warnings)
         except TachyError as error:
             if self._recognizer.scheduler.failure:

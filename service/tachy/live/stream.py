@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Self
 
-from tachy.boosting.booster import Boost
 from tachy.live.listener import Listener
 from tachy.live.messages import LiveAudio, Messages
 from tachy.live.utterances import LiveResult, Utterances
 from tachy.live.wakeup import Wakeup
-from tachy.pipeline.pipeline import Pipeline, RecognizerClosed, Request
+from tachy.pipeline.pipeline import Pipeline, RecognizerClosed
+from tachy.pipeline.request import PreparedRequest
 from tachy.text.transcript import Word
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
@@ -35,24 +35,23 @@ class Stream:
         self,
         pipeline: Pipeline,
         listener_type: type[Listener],
-        request: Request,
-        boost: Boost,
+        request: PreparedRequest,
         endpointing: float | None,
         interim: bool,
         on_end: Callable[[], None],
     ) -> None:
-        self.warnings = boost.warnings
         self.heard_seconds = 0.0
         """How far into the audio the model has listened."""
         self._pipeline, self._listener_type, self._on_end = pipeline, listener_type, on_end
-        self._phrases, self._prompt = boost.graph, request.prompt
+        self._phrases, self._prompt = request.phrases, request.prompt
+        self._warnings, self._stage = request.warnings, request.word_stage()
         self._utterances = Utterances(
             endpointing,
             listener_type.MIN_PAUSE,
             listener_type.GROWING,
             interim,
             request.language,
-            boost.respeller,
+            self._stage,
         )
         self._lock = threading.RLock()
         self._room, self._news = Wakeup(), Wakeup()
@@ -66,6 +65,11 @@ class Stream:
         pipeline.at_work[self] = None
         if pipeline.closed:
             self.fail(RecognizerClosed())
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The request's, and those that its filters have given so far."""
+        return self._warnings + (self._stage.warnings if self._stage else ())
 
     def feed(self, audio: LiveAudio) -> None:
         """Add mono audio at 16 kHz: an array, or 16-bit little-endian PCM cut at any byte.

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
-from tachy.boosting.respelling import Respeller
-from tachy.live.held_words import HeldWords
+from tachy.filters.stage import WordStage
 from tachy.text.transcript import Transcript, Word, join_words
 
 DEFAULT_ENDPOINTING = 0.6
@@ -67,7 +66,7 @@ class Utterances:
     """Its owner holds a lock around every call.
 
     With `growing`, there is at most one tentative word, and it can only be added to.
-    A `respeller` may change tentative words even so, and keeps some settled ones tentative a little longer.
+    A word `stage` may change tentative words even so, and keeps some settled ones tentative a little longer.
     """
 
     def __init__(
@@ -77,7 +76,7 @@ class Utterances:
         growing: bool,
         interim: bool,
         language: str | None,
-        respeller: Respeller | None = None,
+        stage: WordStage | None = None,
     ) -> None:
         self.due = inf
         """When the growing word becomes final, if no more is said."""
@@ -86,7 +85,7 @@ class Utterances:
         self._endpointing, self._growing, self._wants_interim = endpointing is not None, growing, interim
         self._words: list[Word] = []
         self._tentative: list[Word] = []
-        self._held = HeldWords(respeller) if respeller else None
+        self._stage = stage
         self._attached = False
         self.final_until = 0.0
         self._speech_start = self._pause_end = inf
@@ -98,27 +97,36 @@ class Utterances:
 
         True if the growing word was made final as it stood.
         """
-        if self._held:
-            settled, tentative = self._held.respell(settled, tentative, self._attached and not self._words)
+        next_start = tentative[0].start if tentative else until
+        shown, stage = tentative, self._stage
+        if stage:
+            settled = self._settle(stage, settled, next_start)
         for word in settled:
             self._add(word)
-        next_start = tentative[0].start if tentative else until
+        if stage:
+            next_start = min(next_start, stage.held_from)
         if next_start >= self._pause_end:
             self._make_final(self._pause_end, self._endpointing)
+        if stage:
+            rest = self._rest_of_final()
+            shown = tentative[:rest] + stage.preview(tentative[rest:])
         # Punctuation that comes after its utterance has ended waits for the next one.
-        said = self._pause_end < inf or any(map(_is_spoken, tentative))
-        self.due = inf
+        said = self._pause_end < inf or any(map(_is_spoken, shown))
+        # Time alone may release held words, so their listener is to call again with every chunk.
+        self.due = until if stage and stage.held_from < inf else inf
         if self._growing and tentative:
             word = tentative[-1]
-            due = word.end + self._pause - _EPSILON if said else inf
-            if until >= due or len(word.word) > MAX_WORD_CHARACTERS:
-                self._words += tentative
-                self._tentative = []
-                if self._held:
-                    self._held.clear()
+            due = word.end + self._pause - _EPSILON if said or _is_spoken(word) else inf
+            endless = len(word.word) > MAX_WORD_CHARACTERS
+            if endless or (until >= due and not (stage and stage.would_hold(tentative[rest:], until))):
+                self._words += self._settle(stage, tentative, inf) if stage else tentative
+                self._tentative, self.due = [], inf
                 self._make_final(min(due, until), self._endpointing and until >= due)
                 return True
             self.due = due
+        if stage and self._growing and not settled and shown == self._tentative:
+            return False
+        tentative = shown
         retracted = self._tentative and not tentative and not settled
         if self._wants_interim and ((said and (settled or tentative)) or retracted):
             self._interim_end = until
@@ -130,8 +138,8 @@ class Utterances:
         self._attached = True
 
     def flush(self, settled: list[Word], end: float) -> None:
-        if self._held:
-            settled, _ = self._held.respell(settled, [], self._attached and not self._words)
+        if self._stage:
+            settled = self._settle(self._stage, settled, inf)
         for word in settled:
             self._add(word)
         self._tentative, self.due = [], inf
@@ -149,12 +157,21 @@ class Utterances:
             return None
         words = self._words + self._tentative
         text = join_words(words)
-        settled = len(text if self._growing and not self._held else join_words(self._words))
+        settled = len(text if self._growing and not self._stage else join_words(self._words))
         end = max(end, words[-1].end if words else self.final_until)
         return _new(
             LiveResult,
             (text, words, self.final_until, end, False, False, False, settled, self._attached, self.language),
         )
+
+    def _rest_of_final(self) -> bool:
+        """Whether the next word continues one that is final, and so passes the filters by."""
+        return self._attached and not self._words
+
+    def _settle(self, stage: WordStage, words: list[Word], next_start: float) -> list[Word]:
+        stage.language = self.language or stage.language
+        rest = self._rest_of_final()
+        return words[:rest] + stage.settle(words[rest:], next_start)
 
     def _add(self, word: Word) -> None:
         if word.start >= self._pause_end:

@@ -1,6 +1,7 @@
 """`WS /v1/listen`: binary messages are audio, and text messages are commands."""
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 from tachy.api.access import DEEPGRAM_KEY_PROTOCOLS
@@ -39,7 +40,7 @@ class ListenSession(Session):
             warnings.append(NO_DETECTION)
         count = query.raw.channels if query.raw and query.multichannel else 1
         interim = self.wants_interim or self.wants_starts or gap_ms is not None
-        options = LaneOptions(query.phrases, query.language, _endpointing(fields), interim)
+        options = LaneOptions(query.options, _endpointing(fields), interim)
         self._channels = [_Channel(self, index, count) for index in range(count)]
         for channel in self._channels:
             channel.lane = await self.open_lane(options, channel.on_result)
@@ -122,7 +123,8 @@ class ListenSession(Session):
                 return
             try:
                 for lane in self.lanes:
-                    await lane.change(lane.options._replace(phrases=keyterms))
+                    request = replace(lane.options.request, boost=keyterms)
+                    await lane.change(lane.options._replace(request=request))
             except OptionError as error:
                 await self.send(
                     failure | {"code": "CONFIGURE_KEYTERM_LIMIT_EXCEEDED", "description": str(error)}

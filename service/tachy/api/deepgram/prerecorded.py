@@ -4,6 +4,7 @@ import hashlib
 import re
 import struct
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from starlette.requests import Request
@@ -14,7 +15,7 @@ from tachy.api.deepgram.query import NO_DETECTION, SAMPLE_BYTES, Query, RawForma
 from tachy.api.middleware import exchange_of
 from tachy.api.refusals import Json, Refusal
 from tachy.api.service import Service
-from tachy.api.upload_job import FileJob, rendered
+from tachy.api.upload_job import UploadJob, rendered
 from tachy.api.uploads import Upload, body_chunks
 from tachy.audio.signatures import container_of
 from tachy.text.transcript import Transcript
@@ -38,9 +39,8 @@ async def transcribe(service: Service, request: Request, send: Send) -> None:
     with service.request_slot(), closing(Upload(service.settings.max_upload_bytes)) as upload:
         sha256 = await _read_audio(service, request, query.raw, upload)
         audio = await upload.source()
-        with FileJob(
-            service, request, audio, query.phrases, query.language, separate=query.multichannel
-        ) as job:
+        options = replace(query.options, channels="separate") if query.multichannel else query.options
+        with UploadJob(service, request, audio, options) as job:
             transcript = await job.transcript()
         if extras.detect_language and transcript.language is None:
             exchange.warnings.append(NO_DETECTION)

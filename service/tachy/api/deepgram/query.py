@@ -8,6 +8,7 @@ from starlette.requests import HTTPConnection
 
 from tachy.api.fields import Fields
 from tachy.api.refusals import invalid, unsupported
+from tachy.pipeline.request import RequestOptions
 
 RAW_ENCODINGS = {"linear16": "s16", "linear32": "f32", "mulaw": "mulaw", "alaw": "alaw"}
 SAMPLE_BYTES = {"s16": 2, "f32": 4, "mulaw": 1, "alaw": 1}
@@ -47,8 +48,7 @@ class RawFormat(NamedTuple):
 class Query(NamedTuple):
     fields: Fields
     raw: RawFormat | None
-    phrases: list[str]
-    language: str | None
+    options: RequestOptions
     punctuate: bool
     multichannel: bool
     echo: dict[str, Any]
@@ -74,8 +74,10 @@ def read_query(connection: HTTPConnection, warnings: list[str]) -> Query:
     return Query(
         fields,
         _raw_format(fields),
-        phrases=fields.all("keyterm") + _keywords(fields, warnings),
-        language=None if detecting else fields.text("language"),
+        RequestOptions(
+            boost=fields.all("keyterm") + _keywords(fields, warnings),
+            language=None if detecting else fields.text("language"),
+        ),
         punctuate=fields.flag("punctuate") | fields.flag("smart_format"),
         multichannel=fields.flag("multichannel"),
         echo=_echo(fields),

@@ -107,11 +107,11 @@ class RealtimeSession(Session):
     async def _update(self, session: object) -> None:
         warnings: list[str] = []
         old, new = self._config, self._config.updated(session, warnings)
-        if (options := new.lane_options(warnings)) != self._lane.options:
-            try:
+        try:
+            if (options := new.lane_options(warnings)) != self._lane.options:
                 await self._lane.change(options)
-            except OptionError as error:
-                raise invalid("session.audio.input.transcription", str(error)) from None
+        except OptionError as error:
+            raise invalid("session.audio.input.transcription", str(error)) from None
         if (new.format, new.rate) != (old.format, old.rate):
             await self._lane.feed(self._decoder.finish())
             self._decoder = PcmDecoder(ENCODINGS[new.format], new.rate)

@@ -9,6 +9,7 @@ from tachy.api.live_channel import LaneOptions
 from tachy.api.openai.hints import one_language, prompt_phrases
 from tachy.api.refusals import invalid
 from tachy.boosting.booster import MAX_PHRASES
+from tachy.pipeline.request import RequestOptions
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
 ENCODINGS = {"audio/pcm": "s16", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
@@ -77,7 +78,8 @@ class SessionConfig:
         phrases = hints.get("keywords", []) + prompt_phrases(hints.get("prompt", ""), warnings)
         languages = [code for code in (hints.get("language"), *hints.get("languages", ())) if code]
         endpointing = None if self.silence_ms is None else self.silence_ms / 1000
-        return LaneOptions(phrases, one_language(languages, warnings), endpointing, interim=True)
+        request = RequestOptions(boost=phrases, language=one_language(languages, warnings))
+        return LaneOptions(request, endpointing, interim=True)
 
     def described(self, session_id: str) -> dict[str, Any]:
         turns = {

@@ -15,8 +15,9 @@ from tachy.api.openai import bodies
 from tachy.api.openai.hints import one_language, prompt_phrases
 from tachy.api.refusals import ClientLeft, Json, as_refusal, invalid, unsupported
 from tachy.api.service import Service
-from tachy.api.upload_job import FileJob, rendered
+from tachy.api.upload_job import UploadJob, rendered
 from tachy.api.uploads import Upload, read_form
+from tachy.pipeline.request import RequestOptions
 from tachy.text.subtitles import to_srt, to_vtt
 from tachy.text.transcript import Transcript
 
@@ -35,8 +36,7 @@ class Options(NamedTuple):
     stream: bool
     granularities: list[str]
     logprobs: bool
-    phrases: list[str]
-    language: str | None
+    request: RequestOptions
 
 
 async def list_models(service: Service, request: Request, send: Send) -> None:
@@ -57,9 +57,7 @@ async def transcribe(service: Service, request: Request, send: Send) -> None:
     with service.request_slot(), closing(Upload(service.settings.max_upload_bytes)) as upload:
         options = _options(Fields(await read_form(request, service, upload)), exchange.warnings)
         audio = await upload.source()
-        with FileJob(
-            service, request, audio, options.phrases, options.language, partial=options.stream
-        ) as job:
+        with UploadJob(service, request, audio, options.request, partial=options.stream) as job:
             if options.stream:
                 await _send_events(job, options, exchange, send, service.settings.idle_seconds)
                 return
@@ -79,8 +77,10 @@ def _options(form: Fields, warnings: list[str]) -> Options:
         stream=form.flag("stream"),
         granularities=form.choices("timestamp_granularities", ("segment", "word")),
         logprobs=bool(form.choices("include", ("logprobs",))),
-        phrases=form.all("keywords") + prompt_phrases(form.text("prompt") or "", warnings),
-        language=one_language(form.all("language") + form.all("languages"), warnings),
+        request=RequestOptions(
+            boost=form.all("keywords") + prompt_phrases(form.text("prompt") or "", warnings),
+            language=one_language(form.all("language") + form.all("languages"), warnings),
+        ),
     )
     if options.stream and options.format not in ("json", "text"):
         raise invalid("stream", f"`stream` gives text events, not {options.format}. Leave one of them out.")
@@ -108,7 +108,7 @@ def _response(transcript: Transcript, options: Options, warnings: list[str]) -> 
         case "vtt":
             return Response(to_vtt(transcript), media_type="text/vtt")
         case "verbose_json":
-            body = bodies.verbose(transcript, options.granularities, options.language)
+            body = bodies.verbose(transcript, options.granularities, options.request.language)
         case _:
             body = {"text": transcript.text}
     return Json(body | _extras(transcript, options, warnings))
@@ -126,7 +126,7 @@ def _extras(transcript: Transcript, options: Options, warnings: list[str]) -> di
 
 
 async def _send_events(
-    job: FileJob, options: Options, exchange: Exchange, send: Send, patience: float
+    job: UploadJob, options: Options, exchange: Exchange, send: Send, patience: float
 ) -> None:
     """The status waits for the first event, so that bad audio is still a 400."""
 

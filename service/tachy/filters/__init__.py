@@ -1,0 +1,1 @@
+"""The word stage, which files and streams end in, and its filters."""

@@ -1,0 +1,79 @@
+"""What a caller asks of a recording or a stream. A new option is a field of `RequestOptions`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from tachy.audio import AudioLimits, AudioReader, AudioSource, open_audio
+from tachy.audio.errors import NO_LIMITS
+from tachy.boosting.booster import NO_BOOST, Booster, checked_phrases
+from tachy.filters.respelling import RespellingFilter
+from tachy.filters.stage import WordFilter, WordStage
+from tachy.text.languages import DETECT, choose_prompt
+from tachy_engines.errors import OptionError
+
+Channels = Literal["mix", "separate"]
+
+RECORDINGS_ONLY = frozenset({"channels", "limits"})
+"""The options that a stream does not take."""
+
+
+@dataclass(frozen=True)
+class RequestOptions:
+    """The one value that Python, the command line, Ray and the protocols hand to a recognizer.
+
+    Each field is also a keyword of `transcribe`, `transcribe_many`, `submit` and `stream`.
+    What can be checked without a model is checked here.
+    """
+
+    boost: Sequence[str] = ()
+    """Names and terms to favour."""
+    language: str | None = None
+    """A code such as `de` or `pt-BR`."""
+    channels: Channels = "mix"
+    limits: AudioLimits = NO_LIMITS
+
+    def __post_init__(self) -> None:
+        if self.channels not in ("mix", "separate"):
+            raise OptionError(f"channels is {self.channels!r:.40}. Use mix or separate.")
+        object.__setattr__(self, "boost", checked_phrases(self.boost))
+
+    def audio_opener(self) -> Callable[[AudioSource], AudioReader]:
+        """It can be pickled, for a decoding process."""
+        return partial(open_audio, limits=self.limits, separate=self.channels == "separate")
+
+
+class PreparedRequest:
+    """Options, and what one model makes of them. Many recordings may share it."""
+
+    def __init__(self, options: RequestOptions, prompts: Mapping[str, int], booster: Booster) -> None:
+        self.options = options
+        self.prompt, self.language = choose_prompt(prompts, options.language)
+        """`language` is the model's name for the prompt, if it takes one."""
+        self.separate = options.channels == "separate"
+        self.open_audio = options.audio_opener()
+        self.compiled = False
+        """Whether `compile` has set what follows."""
+        self.phrases = NO_BOOST.graph
+        self.filters: list[WordFilter] = []
+        self.warnings: tuple[str, ...] = ()
+        self._booster = booster
+        if not options.boost:
+            self.compile()
+
+    def compile(self) -> "PreparedRequest":
+        """The slow part, which `submit` leaves to a reader thread: a new list takes tens of milliseconds."""
+        if not self.compiled:
+            boost = self._booster.compile(tuple(self.options.boost))
+            self.phrases, self.warnings = boost.graph, boost.warnings
+            self.filters = [RespellingFilter(boost.respeller)] if boost.respeller else []
+            self.compiled = True
+        return self
+
+    def word_stage(self) -> WordStage | None:
+        """For one channel. None if there is no filter."""
+        if not self.filters:
+            return None
+        asked = self.language or self.options.language
+        return WordStage(self.filters, None if (asked or "").casefold() in DETECT else asked)

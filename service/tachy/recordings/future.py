@@ -1,0 +1,51 @@
+"""A job as a `concurrent.futures.Future`."""
+
+from concurrent.futures import CancelledError, Future, InvalidStateError
+from contextlib import suppress
+from functools import partial
+
+from tachy.audio import AudioSource
+from tachy.pipeline.pipeline import Pipeline
+from tachy.pipeline.request import PreparedRequest
+from tachy.recordings.job import Job, OnWords
+from tachy.recordings.routes import start_job
+from tachy.scheduler import Priority
+from tachy.text.transcript import Transcript
+
+
+class JobFuture(Future[Transcript]):
+    """It can be cancelled until it is done. The finisher thread collects its words."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        source: AudioSource,
+        request: PreparedRequest,
+        priority: Priority | None,
+        on_words: OnWords | None,
+    ) -> None:
+        super().__init__()
+        self._job: Job | None = start_job(pipeline, source, request, priority, self._on_news, on_words)
+        self.add_done_callback(JobFuture._let_go)
+
+    def _on_news(self, job: Job) -> None:
+        if job.outcome is None:
+            job.pipeline.finisher.run(partial(self._collect, job))
+        else:
+            self._collect(job)
+
+    def _collect(self, job: Job) -> None:
+        if job.outcome is None:
+            job.collect()
+        with suppress(InvalidStateError):
+            if isinstance(job.outcome, Transcript):
+                self.set_result(job.outcome)
+            elif job.outcome is not None:
+                self.set_exception(job.outcome)
+
+    def _let_go(self: Future[Transcript]) -> None:
+        assert isinstance(self, JobFuture)
+        job, self._job = self._job, None
+        if job and self.cancelled():
+            job.fail(CancelledError())
+            self.set_running_or_notify_cancel()  # Wakes concurrent.futures.wait.
