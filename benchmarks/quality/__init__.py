@@ -1,0 +1,1 @@
+"""Scores a model on real speech. Other benchmarks import its sets, modes and scores."""
