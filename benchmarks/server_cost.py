@@ -13,6 +13,7 @@ import logging
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -60,7 +61,9 @@ def cost(url: str, pid: int, counter: str, unit: float, load: Callable[[], Any])
     """Microseconds for each `unit` that the metric `counter` rises by."""
     before, amount = server_seconds(pid), rig.metrics(url).get(counter, 0)
     load()
-    after, count = server_seconds(pid), (rig.metrics(url)[counter] - amount) / unit
+    after = server_seconds(pid)
+    time.sleep(1)  # Until every worker has pushed its metrics.
+    count = (rig.metrics(url)[counter] - amount) / unit
     spent = {f"{name}_us": round(1e6 * (after[name] - before[name]) / count, 1) for name in after}
     return {"count": round(count), **spent}
 

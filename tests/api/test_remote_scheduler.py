@@ -13,7 +13,7 @@ from support.tiny_models import OPTIONS, babble, tiny_model
 from support.tones import BeepBackend, beeps
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Priority, Scheduler
-from tachy.server.remote.counters import Board, Figure
+from tachy.server.remote.counters import HostValue, SharedCounters
 from tachy.server.remote.host import Host
 from tachy.server.remote.recognizer import RemoteRecognizer
 from tachy.server.remote.wire import socket_pair
@@ -24,13 +24,13 @@ from tachy_engines.phrase_graph import ARC, NODE, PhraseGraph
 
 @contextmanager
 def proxies(recognizer, count=1):
-    board = Board.create(count)
-    with recognizer, closing(Host(recognizer, board)) as host, ExitStack() as stack:
+    counters = SharedCounters.create(count)
+    with recognizer, closing(Host(recognizer, counters)) as host, ExitStack() as stack:
         remotes = []
         for row in range(count):
             near, far = socket_pair()
             host.attach(near, row)
-            remotes.append(stack.enter_context(RemoteRecognizer(stack.enter_context(far), board, row)))
+            remotes.append(stack.enter_context(RemoteRecognizer(stack.enter_context(far), counters, row)))
         yield remotes
 
 
@@ -82,7 +82,7 @@ def test_priorities_and_cancelling_reach_the_scheduler():
         bulk = one.scheduler.submit(Clip(np.zeros(100, np.float32)), Priority.BULK)
         assert other.scheduler.submit(Clip(np.zeros(200, np.float32)), Priority.SHORT).cancel()
         other.scheduler.submit(Clip(np.zeros(400, np.float32)), Priority.LIVE)
-        wait_until(lambda: one.scheduler._board[Figure.QUEUED_SAMPLES] == 700)
+        wait_until(lambda: one.scheduler._counters[HostValue.QUEUED_SAMPLES] == 700)
         assert one.scheduler.queued_samples >= 700
         backend.running.set()
         bulk.result(20)

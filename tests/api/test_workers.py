@@ -167,13 +167,14 @@ def test_streams_have_one_limit_and_a_dead_workers_places_go_to_its_replacement(
         served = crew.metric("tachy_requests_total")
         holders[0].kill()
         wait_until(lambda: "Starting another" in crew.log())
+        assert crew.metric("tachy_requests_total") >= served
         assert {crew.post(wav).status_code for _ in range(8)} == {200}
         kept = [socket for socket, worker in zip(sockets, holders, strict=True) if worker != holders[0]]
         for socket in kept + fill(stack, 12 - len(kept)):
             command(socket, "CloseStream")
             assert final_text(read_to_close(socket)[0]) == PLAIN_SENTENCE
     assert len(workers(crew)) == 2
-    assert crew.metric("tachy_requests_total") > served
+    wait_until(lambda: crew.metric("tachy_requests_total") > served)
     assert "Traceback" not in crew.log()
 
 
@@ -227,6 +228,28 @@ def test_a_signal_finishes_accepted_work_and_exits_with_0(tmp_path, wav, send, n
         assert server.process.wait(20) == 0
         assert all(map(has_ended, crew))
         assert "Traceback" not in server.log()
+
+
+def test_a_second_ctrl_c_stops_at_once(tmp_path, wav):
+    with two_workers(tmp_path, "cached") as server, server.begin_post("/v1/listen", len(wav)):
+        wait_until(lambda: server.metric("tachy_open_requests") == 1)
+        crew = workers(server)
+        server.process.send_signal(signal.SIGINT)
+        wait_until(lambda: server.http.get("/health").json() == {"status": "draining"})
+        assert server.metric("tachy_ready") == 0
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(20) == 0
+        wait_until(lambda: all(map(has_ended, crew)))
+        assert "Traceback" not in server.log()
+
+
+def test_a_worker_that_dies_while_starting_stops_the_server(tmp_path):
+    (tmp_path / "order").write_text("load")
+    with two_workers(tmp_path, "cached", until="Listening") as server:
+        wait_until(lambda: len(workers(server)) == 2 and server.http.get("/health").status_code == 503)
+        workers(server)[0].kill()
+        assert server.process.wait(60) == 1
+        assert "before it was ready" in server.log().splitlines()[-1]
 
 
 def test_after_a_device_failure_everyone_is_answered_and_the_exit_is_not_0(tmp_path, wav):

@@ -1,5 +1,6 @@
 """The routes, and the app around them."""
 
+import importlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
@@ -17,7 +18,7 @@ from starlette.websockets import WebSocket
 from tachy.api import page
 from tachy.api.deepgram import prerecorded
 from tachy.api.deepgram.live import ListenSession
-from tachy.api.middleware import Gate, exchange_of
+from tachy.api.middleware import ExchangeMiddleware, exchange_of
 from tachy.api.openai import transcriptions
 from tachy.api.openai.realtime import RealtimeSession
 from tachy.api.refusals import RETRY_SECONDS, Json, Refusal
@@ -38,19 +39,24 @@ def create_app(settings: ServerSettings, open_recognizer: Callable[[], Recognize
 
     Whatever hosts the app finds its `Service` at `app.state.service`, to watch it and to drain it.
     """
-    service = Service(settings, open_recognizer)
+
+    def open_with_ffmpeg() -> Recognizer:
+        importlib.import_module("av")  # Or the first socket that resamples would load it on the event loop.
+        return open_recognizer()
+
+    service = Service(settings, open_with_ffmpeg)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         service.start()
-        if service.peers.late:  # Connections wait for a replacement, rather than be refused by it.
+        if service.peers.is_replacement:  # Connections wait for it, rather than be refused by it.
             await service.settled.wait()
         try:
             yield
         finally:
             await service.close()
 
-    middleware = [Middleware(Gate, settings, service.metrics)]
+    middleware = [Middleware(ExchangeMiddleware, settings, service.metrics)]
     if settings.allow_origin:
         cors = Middleware(
             CORSMiddleware,
@@ -123,8 +129,8 @@ async def _health(service: Service, request: Request, send: Send) -> None:
 
 async def _metrics(service: Service, request: Request, send: Send) -> None:
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
-    figures = await service.peers.figures(service.metrics.registry)
-    response = Response(encode(figures), headers={"content-type": content_type})
+    metrics = await service.peers.metrics(service.metrics.registry)
+    response = Response(encode(metrics), headers={"content-type": content_type})
     await response(request.scope, request.receive, send)
 
 

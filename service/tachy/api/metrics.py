@@ -1,8 +1,9 @@
-"""Prometheus figures. Each app has its own registry, so that several can share a process."""
+"""Prometheus metrics. Each app has its own registry, so that several can share a process."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from tachy.scheduler import BatchReport
+from tachy.audio import SAMPLE_RATE
+from tachy.scheduler import BatchReport, Scheduler
 
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
 
@@ -18,8 +19,8 @@ class Metrics:
         self.ready = gauge("tachy_ready", "1 while the server takes work")
         self.open_requests = gauge("tachy_open_requests", "Uploads accepted and not yet answered")
         self.open_streams = gauge("tachy_open_streams", "Live streams that are open")
-        self.queued_seconds = gauge("tachy_queued_audio_seconds", "Audio that waits for the device")
-        self.gpu_memory = gauge("tachy_gpu_memory_bytes", "GPU memory in use; 0 on a CPU")
+        self._queued_seconds = gauge("tachy_queued_audio_seconds", "Audio that waits for the device")
+        self._gpu_memory = gauge("tachy_gpu_memory_bytes", "GPU memory in use; 0 on a CPU")
         self._requests = Counter(
             "tachy_requests", "Requests answered and sockets closed", ["route", "status"], registry=registry
         )
@@ -57,7 +58,12 @@ class Metrics:
             self._latency.labels(route).observe(seconds)
             self._file_audio.inc(audio_seconds)
 
-    def count_batch(self, report: BatchReport) -> None:
+    def watch(self, scheduler: Scheduler) -> None:
+        self._queued_seconds.set_function(lambda: scheduler.queued_samples / SAMPLE_RATE)
+        self._gpu_memory.set_function(lambda: scheduler.memory_bytes)
+        scheduler.on_batch(self._count_batch)
+
+    def _count_batch(self, report: BatchReport) -> None:
         self._batch_rows.observe(report.rows)
         self._batch_fill.observe(report.samples / report.capacity_samples)
         for wait in report.waits:

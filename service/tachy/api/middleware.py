@@ -43,7 +43,7 @@ def exchange_of(connection: HTTPConnection) -> Exchange:
     return connection.scope["tachy.exchange"]
 
 
-class Gate:
+class ExchangeMiddleware:
     def __init__(self, app: ASGIApp, settings: ServerSettings, metrics: Metrics) -> None:
         self._app, self._settings, self._metrics = app, settings, metrics
 

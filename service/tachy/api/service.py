@@ -1,7 +1,6 @@
 """The recognizer's life in a server, and how much work it is given."""
 
 import asyncio
-import importlib
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,10 +16,11 @@ from tachy.api.settings import ServerSettings
 from tachy.api.shared_limits import Peers
 from tachy.audio import SAMPLE_RATE, AudioLimits
 from tachy.recognizer import Recognizer
+from tachy.scheduler import Scheduler
 
 Status = Literal["starting", "ready", "draining", "failed"]
 
-QUEUED_APPETITES = 8
+QUEUE_DEPTH = 8
 LEAST_QUEUED_SECONDS = 1200
 """The default limit on queued audio is so many times what keeps the device full, and at least this."""
 CLOSE_SECONDS = 10
@@ -54,7 +54,7 @@ class Service:
         self.failure: BaseException | None = None
         self.settled = asyncio.Event()
         """Set once the model is ready, or has failed to open."""
-        self.failed = asyncio.Event()
+        self._failed = asyncio.Event()
         self.started_at = int(time.time())
         self.open_requests = 0
         self.sessions: set[Callable[[], None]] = set()
@@ -82,10 +82,26 @@ class Service:
         self._opening.add_done_callback(lambda _: self.call_soon(self._on_opened))
         threading.Thread(target=self._open, name="tachy-open", daemon=True).start()
 
-    async def drain(self) -> None:
-        """Refuse new work, and return when accepted work is done. Streams get `drain_seconds` to end."""
+    async def watch(self, on_ready: Callable[[], None], on_failure: Callable[[], None]) -> None:
+        await self.settled.wait()
+        if self.status == "ready":
+            on_ready()
+        await self._failed.wait()
+        on_failure()
+
+    def outcome(self) -> BaseException | None:
+        """The device's failure, if any. A failure to open the model is raised."""
+        if self.failure is not None and not self.has_opened:
+            raise self.failure
+        return self.failure
+
+    def stop_accepting(self) -> None:
         if self.status != "failed":
             self.status = "draining"
+
+    async def drain(self) -> None:
+        """Refuse new work, and return when accepted work is done. Streams get `drain_seconds` to end."""
+        self.stop_accepting()
         deadline = time.monotonic() + self.settings.drain_seconds
         while self.open_requests or self.sessions:
             if time.monotonic() >= deadline:
@@ -94,8 +110,7 @@ class Service:
             await asyncio.sleep(0.05)
 
     async def close(self) -> None:
-        if self.status != "failed":
-            self.status = "draining"
+        self.stop_accepting()
         if self.has_opened:
             closing = threading.Thread(target=self.recognizer.close, name="tachy-close", daemon=True)
             closing.start()
@@ -145,8 +160,6 @@ class Service:
 
     def _open(self) -> None:
         try:
-            # Otherwise the first socket that resamples would load FFmpeg on the event loop.
-            importlib.import_module("av")
             self._opening.set_result(self._open_recognizer())
         except BaseException as error:
             self._opening.set_exception(error)
@@ -160,18 +173,17 @@ class Service:
 
     def _adopt(self, recognizer: Recognizer) -> None:
         self.recognizer, scheduler, settings = recognizer, recognizer.scheduler, self.settings
-        sized = max(LEAST_QUEUED_SECONDS, QUEUED_APPETITES * scheduler.appetite_samples // SAMPLE_RATE)
+        sized = max(LEAST_QUEUED_SECONDS, QUEUE_DEPTH * scheduler.appetite_samples // SAMPLE_RATE)
         self._max_queued_samples = (settings.max_queued_seconds or sized) * SAMPLE_RATE
         self.metrics.open_streams.set_function(lambda: recognizer.open_streams)
-        self.metrics.queued_seconds.set_function(lambda: scheduler.queued_samples / SAMPLE_RATE)
-        self.metrics.gpu_memory.set_function(lambda: scheduler.memory_bytes)
-        scheduler.on_batch(lambda report: self.call_soon(self.metrics.count_batch, report))
+        if isinstance(scheduler, Scheduler):  # A worker leaves these to the process that holds the device.
+            self.metrics.watch(scheduler)
         scheduler.on_failure(lambda error: self.call_soon(self._on_failure, error))
         self.status = "ready"
 
     def _on_failure(self, error: BaseException) -> None:
         self.status, self.failure = "failed", error
-        self.failed.set()
+        self._failed.set()
         for timer in self._upload_timers:
             if not timer.expired():
                 timer.reschedule(0)

@@ -4,9 +4,9 @@ from prometheus_client.registry import Collector
 
 
 class Peers:
-    """There are none. A worker has `tachy.server.worker.Crew` in its place."""
+    """For a lone process, which has none. A worker has a subclass in its place."""
 
-    late = False
+    is_replacement = False
     """Whether the others were serving before this process began."""
 
     @property
@@ -19,6 +19,6 @@ class Peers:
     def give_back_request(self) -> None:
         pass
 
-    async def figures(self, own: Collector) -> Collector:
+    async def metrics(self, own: Collector) -> Collector:
         """The whole server's."""
         return own

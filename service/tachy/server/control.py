@@ -7,24 +7,21 @@ from tachy.api.settings import ServerSettings
 
 
 class Assignment(NamedTuple):
-    """A worker's first message. `listener`, `link` and `board` are descriptors that it has inherited."""
+    """A worker's first message. `listener`, `link` and `counters` are descriptors that it has inherited."""
 
     settings: ServerSettings
-    row: int
+    worker_id: int
     listener: int
     link: int
-    board: int
+    counters: int
 
 
-class Word(Enum):
+class Control(Enum):
     """Every later message is one of these and a value."""
 
     READY = auto()
     STOP = auto()
-    ASK = auto()
-    """A worker wants everyone's figures. The value numbers the question."""
-    SURVEY = auto()
-    """The main process wants this worker's."""
-    FIGURES = auto()
-    ANSWER = auto()
-    """The question's number, and each process's figures."""
+    SNAPSHOT = auto()
+    """A worker's metrics."""
+    SCRAPE = auto()
+    """The same, from a worker that was asked for /metrics. The answer has the snapshots of all processes."""

@@ -63,7 +63,7 @@ class Server(uvicorn.Server):
             super().run([self.listener])
 
     async def main_loop(self) -> None:
-        watching = asyncio.create_task(self._watch())
+        watching = asyncio.create_task(self.service.watch(self.on_ready, self._on_failure))
         await super().main_loop()
         watching.cancel()
 
@@ -92,11 +92,7 @@ class Server(uvicorn.Server):
         self.force_exit = self.should_exit and sig == signal.SIGINT
         self.should_exit = True
 
-    async def _watch(self) -> None:
-        await self.service.settled.wait()
-        if self.service.status == "ready":
-            self.on_ready()
-        await self.service.failed.wait()
+    def _on_failure(self) -> None:
         self.should_exit = True
 
 
@@ -104,19 +100,20 @@ def serve(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -
     """Serve until a signal or a device failure, which is returned. A failure to open is raised."""
     raise_open_file_limit()
     server = Server(settings, open_recognizer)
-    service = server.service
 
     def on_ready() -> None:
         tune_interpreter()
-        devices = ", ".join(service.recognizer.scheduler.devices)
-        log.info("Ready at %s with %s on %s", server.url, service.model_name, devices)
+        announce_ready(server.service, server.url)
 
     server.on_ready = on_ready
     announce(settings, server.url)
     server.run()
-    if service.failure is not None and not service.has_opened:
-        raise service.failure
-    return service.failure
+    return server.service.outcome()
+
+
+def announce_ready(service: Service, url: str, more: str = "") -> None:
+    devices = ", ".join(service.recognizer.scheduler.devices)
+    log.info("Ready at %s with %s on %s%s", url, service.model_name, devices, more)
 
 
 def tune_interpreter(objects_between_collections: int = 20_000) -> None:

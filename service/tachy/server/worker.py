@@ -5,11 +5,12 @@ It starts with SIGINT and SIGTERM blocked. They often go to a whole group, and t
 
 import asyncio
 import io
-import itertools
 import os
 import socket
 import sys
 import threading
+import time
+from collections import deque
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -18,9 +19,9 @@ from multiprocessing.connection import Connection
 from prometheus_client.registry import Collector
 
 from tachy.api.shared_limits import Peers
-from tachy.server.control import Assignment, Word
-from tachy.server.figures import Total, snapshot
-from tachy.server.remote.counters import Board, Count, Figure
+from tachy.server.control import Assignment, Control
+from tachy.server.metrics import PUSH_SECONDS, Total, snapshot
+from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.recognizer import RemoteRecognizer
 from tachy.server.single import Server, tune_interpreter
 
@@ -29,75 +30,78 @@ OBJECTS_BETWEEN_COLLECTIONS = 4000
 """Fewer than in a lone process: every worker holds its own garbage, and a pause here stops no device."""
 
 
-class Crew(Peers):
-    def __init__(self, control: Connection, board: Board, row: int) -> None:
-        self.late = bool(board[Figure.READY])
-        self._control, self._board, self._row = control, board, row
+class WorkerPeers(Peers):
+    def __init__(self, control: Connection, counters: SharedCounters, worker_id: int) -> None:
+        self.is_replacement = bool(counters[HostValue.READY])
+        self._control, self._counters, self._worker_id = control, counters, worker_id
         self._sending = threading.Lock()
-        self._numbers = itertools.count()
-        self._questions: dict[int, Future[list[bytes]]] = {}
+        self._scrapes: deque[Future[list[bytes]]] = deque()
 
     @property
     def ready(self) -> bool:
-        return bool(self._board[Figure.READY])
+        return bool(self._counters[HostValue.READY])
 
     def take_request(self, own_requests: int, limit: int) -> bool:
-        return self._board.take(self._row, Count.REQUESTS, limit)
+        return self._counters.take(self._worker_id, Count.REQUESTS, limit)
 
     def give_back_request(self) -> None:
-        self._board.add(self._row, Count.REQUESTS, -1)
+        self._counters.add(self._worker_id, Count.REQUESTS, -1)
 
-    async def figures(self, own: Collector) -> Collector:
-        number, answer = next(self._numbers), Future[list[bytes]]()
-        self._questions[number] = answer
-        self.say(Word.ASK, number)
+    async def metrics(self, own: Collector) -> Collector:
+        self._scrapes.append(answer := Future[list[bytes]]())
+        self.send(Control.SCRAPE, own)
         return Total(await asyncio.wrap_future(answer))
 
-    def say(self, word: Word, value: object = None) -> None:
+    def send(self, kind: Control, own: Collector | None = None) -> None:
+        # Taken under the lock, so that an older snapshot never follows a newer one.
         with self._sending, suppress(OSError):
-            self._control.send((word, value))
+            self._control.send((kind, own and snapshot(own, f"worker-{self._worker_id}")))
 
-    def follow_orders(self, server: "WorkerServer") -> None:
+    def push_metrics(self, own: Collector) -> None:
+        """On a thread of its own."""
+        while True:
+            self.send(Control.SNAPSHOT, own)
+            time.sleep(PUSH_SECONDS)
+
+    def receive(self, server: "WorkerServer") -> None:
         """On a thread of its own. The process ends when the main one does."""
         try:
             while True:
-                word, value = self._control.recv()
-                if word is Word.STOP:
+                kind, snapshots = self._control.recv()
+                if kind is Control.STOP:
                     server.told_to_stop = server.should_exit = True
-                elif word is Word.SURVEY:
-                    self.say(Word.FIGURES, snapshot(server.service.metrics.registry, f"worker-{self._row}"))
-                elif (answer := self._questions.pop(value[0])).set_running_or_notify_cancel():
-                    answer.set_result(value[1])
+                elif (answer := self._scrapes.popleft()).set_running_or_notify_cancel():
+                    answer.set_result(snapshots)
         except (EOFError, OSError):
             os._exit(ORPHANED)
 
 
 class WorkerServer(Server):
     def __init__(self, control: Connection, assignment: Assignment) -> None:
-        self._board, self._row = Board(assignment.board), assignment.row
-        self._board.add(self._row, Count.SERVING, 1)
-        self.crew = Crew(control, self._board, self._row)
+        self._counters, self._worker_id = SharedCounters(assignment.counters), assignment.worker_id
+        self._counters.add(self._worker_id, Count.SERVING, 1)
+        self.peers = WorkerPeers(control, self._counters, self._worker_id)
         link = socket.socket(fileno=assignment.link)
         super().__init__(
             assignment.settings,
-            partial(RemoteRecognizer, link, self._board, self._row),
+            partial(RemoteRecognizer, link, self._counters, self._worker_id),
             socket.socket(fileno=assignment.listener),
         )
         self.told_to_stop = False
-        self.service.peers = self.crew
+        self.service.peers = self.peers
         self.on_ready = self._report_ready
 
     async def drain(self) -> None:
         """It stays until all are done, so that the whole port answers 503 until then."""
         await self.service.drain()
-        self._board.add(self._row, Count.SERVING, -1)
+        self._counters.add(self._worker_id, Count.SERVING, -1)
         # One that has lost its link, while the others go on, leaves to be replaced.
-        while self.told_to_stop and self._board.total(Count.SERVING):
+        while self.told_to_stop and self._counters.total(Count.SERVING):
             await asyncio.sleep(0.05)
 
     def _report_ready(self) -> None:
         tune_interpreter(OBJECTS_BETWEEN_COLLECTIONS)
-        self.crew.say(Word.READY)
+        self.peers.send(Control.READY)
 
 
 def main() -> None:
@@ -108,9 +112,9 @@ def main() -> None:
         sys.stderr.reconfigure(write_through=False)  # One write a line, or workers' lines would mix.
     control = Connection(int(sys.argv[1]))
     server = WorkerServer(control, control.recv())
-    threading.Thread(
-        target=server.crew.follow_orders, args=[server], name="tachy-orders", daemon=True
-    ).start()
+    peers, registry = server.peers, server.service.metrics.registry
+    threading.Thread(target=peers.receive, args=[server], name="tachy-control", daemon=True).start()
+    threading.Thread(target=peers.push_metrics, args=[registry], name="tachy-metrics", daemon=True).start()
     server.run()
 
 

@@ -1,16 +1,19 @@
 """A worker, as the main process sees it."""
 
+import asyncio
 import os
 import signal
 import socket
 import subprocess
 import sys
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from multiprocessing import Pipe
+from typing import Any
 
 from tachy.api.settings import ServerSettings
-from tachy.server.control import Assignment, Word
-from tachy.server.remote.counters import Board
+from tachy.server.control import Assignment, Control
+from tachy.server.remote.counters import SharedCounters
 from tachy.server.remote.wire import socket_pair
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -26,17 +29,16 @@ DEFAULT_VARIABLES = {
 }
 
 
-class Child:
-    def __init__(self, settings: ServerSettings, row: int, listener: socket.socket, board: Board) -> None:
-        self.row = row
+class WorkerHandle:
+    def __init__(
+        self, settings: ServerSettings, worker_id: int, listener: socket.socket, counters: SharedCounters
+    ) -> None:
         self.ready = False
-        self.figures: bytes | None = None
-        """The last that it sent."""
-        self.surveyed = False
-        """Whether it has yet to answer a survey."""
+        self.snapshot = b""
+        """Its latest metrics."""
         self.control, its_control = Pipe()
         self.link, its_link = socket_pair()
-        descriptors = listener.fileno(), its_link.fileno(), board.descriptor
+        descriptors = listener.fileno(), its_link.fileno(), counters.descriptor
         environment = {**DEFAULT_VARIABLES, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
@@ -47,15 +49,28 @@ class Child:
                     env=environment,
                     pass_fds=(its_control.fileno(), *descriptors),
                 )
-                self.control.send(Assignment(settings, row, *descriptors))
+                self.control.send(Assignment(settings, worker_id, *descriptors))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def tell(self, word: Word, value: object = None) -> None:
+    def send(self, kind: Control, value: object = None) -> None:
         with suppress(OSError):  # Its end shows when its connection is next read.
-            self.control.send((word, value))
+            self.control.send((kind, value))
 
-    def bury(self) -> int:
+    async def messages(self) -> AsyncIterator[tuple[Control, Any]]:
+        """Until the worker ends."""
+        loop, readable, descriptor = asyncio.get_running_loop(), asyncio.Event(), self.control.fileno()
+        loop.add_reader(descriptor, readable.set)
+        try:
+            with suppress(EOFError, OSError):
+                while await readable.wait():
+                    readable.clear()
+                    if self.control.poll():
+                        yield self.control.recv()
+        finally:
+            loop.remove_reader(descriptor)
+
+    def reap(self) -> int:
         """Its exit status."""
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(EXIT_SECONDS)

@@ -12,9 +12,9 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from tachy.recognizer import Recognizer
-from tachy.scheduler import BatchReport, Priority
+from tachy.scheduler import Priority
 from tachy.server.remote import wire
-from tachy.server.remote.counters import Board, Count, Figure
+from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.host_slots import HostedSlot, Slots
 from tachy_engines.backend import Clip, Samples, Tokens
 from tachy_engines.phrase_graph import PhraseGraph
@@ -22,7 +22,7 @@ from tachy_engines.phrase_graph import PhraseGraph
 log = logging.getLogger("tachy")
 
 IDLE_SECONDS = 0.05
-"""Cancelled clips leave the queue unannounced, so the board is brought up to date at least this often."""
+"""Cancelled clips leave the queue unannounced, so its length is published at least this often."""
 RETRY_SECONDS = 0.002
 """For a proxy whose socket was full. Waiting for it would hold up the others."""
 _PRIORITIES = {int(priority): priority for priority in Priority}
@@ -31,9 +31,9 @@ _PRIORITIES = {int(priority): priority for priority in Priority}
 class Host:
     """One thread reads each link, and one writes to all of them."""
 
-    def __init__(self, recognizer: Recognizer, board: Board) -> None:
+    def __init__(self, recognizer: Recognizer, counters: SharedCounters) -> None:
         scheduler, checkpoint = recognizer.scheduler, recognizer.checkpoint
-        self.scheduler, self.board, self.slots = scheduler, board, Slots(scheduler)
+        self.scheduler, self.counters, self.slots = scheduler, counters, Slots(scheduler)
         max_streams = recognizer.max_streams
         if scheduler.live:
             max_streams = min(max_streams, scheduler.live.slots * len(scheduler.devices))
@@ -46,48 +46,39 @@ class Host:
             scheduler.appetite_samples,
             max_streams,
         )
-        self._guests: tuple[Guest, ...] = ()
+        self._proxies: tuple[ProxyLink, ...] = ()
         self._calls: SimpleQueue[None] = SimpleQueue()
         self._called = self._closed = False
-        scheduler.on_batch(self._report)
+        scheduler.on_batch(lambda _: self.publish_queue())
         scheduler.on_failure(self._announce_failure)
         threading.Thread(target=self._write, name="tachy-to-proxies", daemon=True).start()
 
-    def attach(self, link: socket.socket, row: int) -> None:
-        guest = Guest(self, link, row, self._wake)
-        guest.post((wire.GREETING, 0, self._greeting))
-        self._guests += (guest,)
+    def attach(self, link: socket.socket, worker_id: int) -> None:
+        proxy = ProxyLink(self, link, worker_id, self._wake)
+        proxy.post((wire.GREETING, 0, self._greeting))
+        self._proxies += (proxy,)
         self._wake()
         if self.scheduler.failure:
             self._announce_failure(self.scheduler.failure)
 
-    def detach(self, row: int) -> None:
+    def detach(self, worker_id: int) -> None:
         """Returns when the proxy's clips are cancelled and its slots are free."""
-        leaving = [guest for guest in self._guests if guest.row == row]
-        self._guests = tuple(guest for guest in self._guests if guest.row != row)
-        for guest in leaving:
-            guest.close()
+        leaving = [proxy for proxy in self._proxies if proxy.worker_id == worker_id]
+        self._proxies = tuple(proxy for proxy in self._proxies if proxy.worker_id != worker_id)
+        for proxy in leaving:
+            proxy.close()
 
     def close(self) -> None:
         self._closed = True
-        for guest in self._guests:
-            self.detach(guest.row)
+        for proxy in self._proxies:
+            self.detach(proxy.worker_id)
 
     def publish_queue(self) -> None:
-        self.board[Figure.QUEUED_SAMPLES] = self.scheduler.queued_samples
-
-    def publish_memory(self) -> None:
-        if not self.scheduler.failure:
-            self.board[Figure.MEMORY_BYTES] = self.scheduler.memory_bytes
-
-    def _report(self, report: BatchReport) -> None:
-        self.publish_queue()
-        for guest in self._guests[:1]:
-            guest.outbox.append((wire.BATCH, 0, report))  # It can wait for the batch's results.
+        self.counters[HostValue.QUEUED_SAMPLES] = self.scheduler.queued_samples
 
     def _announce_failure(self, error: BaseException) -> None:
-        for guest in self._guests:
-            guest.post((wire.FAILED, 0, wire.pack_error(error)))
+        for proxy in self._proxies:
+            proxy.post((wire.FAILED, 0, wire.pack_error(error)))
 
     def _wake(self) -> None:
         """The caller keeps the GIL, so the writer finds the whole of a batch's results."""
@@ -102,14 +93,14 @@ class Host:
                 self._calls.get(timeout=RETRY_SECONDS if behind else IDLE_SECONDS)
             self._called = False
             self.publish_queue()
-            behind = False in [guest.flush() for guest in self._guests]
+            behind = False in [proxy.flush() for proxy in self._proxies]
 
 
-class Guest:
+class ProxyLink:
     """One proxy's clips, slots and graphs."""
 
-    def __init__(self, host: Host, link: socket.socket, row: int, wake: Callable[[], None]) -> None:
-        self.row = row
+    def __init__(self, host: Host, link: socket.socket, worker_id: int, wake: Callable[[], None]) -> None:
+        self.worker_id = worker_id
         self.outbox: deque[wire.Message] = deque()
         self._host, self._link, self._wake = host, link, wake
         self._unsent: list[memoryview] = []
@@ -148,7 +139,7 @@ class Guest:
     def _read(self) -> None:
         try:
             while True:
-                self._obey(*wire.receive(self._link))
+                self._handle(*wire.receive(self._link))
         except OSError:
             pass
         except Exception:
@@ -159,7 +150,7 @@ class Guest:
         for slot in self._slots.values():
             self._host.slots.release(slot)
 
-    def _obey(self, messages: list[wire.Message], audio: Samples) -> None:
+    def _handle(self, messages: list[wire.Message], audio: Samples) -> None:
         host, start, clip_samples = self._host, 0, 0
         for message in messages:
             kind, number = message[0], message[1]
@@ -191,7 +182,7 @@ class Guest:
                 del self._graphs[number]
         if clip_samples:
             host.publish_queue()
-            host.board.add(self.row, Count.SAMPLES_ARRIVED, clip_samples)
+            host.counters.add(self.worker_id, Count.SAMPLES_ARRIVED, clip_samples)
 
     def _answer(self, number: int, future: Future[Tokens]) -> None:
         del self._futures[number]

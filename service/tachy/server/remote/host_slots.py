@@ -12,7 +12,7 @@ from tachy_engines.phrase_graph import PhraseGraph
 
 
 class HostedSlot:
-    """Until it has its place on the device, it keeps what it is told."""
+    """Until it has its place on the device, calls on it are kept for later."""
 
     def __init__(
         self, number: int, phrases: PhraseGraph | None, prompt: int, post: Callable[[wire.Message], None]
@@ -26,10 +26,10 @@ class HostedSlot:
         if self._early is None and self.slot:
             self.slot.feed(samples)
         else:
-            self._tell(partial(LiveSlot.feed, samples=samples))
+            self._when_placed(partial(LiveSlot.feed, samples=samples))
 
     def finish(self) -> None:
-        self._tell(LiveSlot.finish)
+        self._when_placed(LiveSlot.finish)
 
     def place(self, scheduler: Scheduler) -> bool:
         """False if every slot is taken."""
@@ -41,17 +41,17 @@ class HostedSlot:
             except Exception as error:
                 self._post((wire.CHUNK, self._number, None, 0, True, wire.pack_error(error)))
             else:
-                for order in self._early or ():
-                    order(self.slot)
+                for call in self._early or ():
+                    call(self.slot)
             self._early = None
         return True
 
-    def _tell(self, order: Callable[[LiveSlot], None]) -> None:
+    def _when_placed(self, call: Callable[[LiveSlot], None]) -> None:
         with self._lock:
             if self._early is not None:
-                self._early.append(order)
+                self._early.append(call)
             elif self.slot:
-                order(self.slot)
+                call(self.slot)
 
     def _on_tokens(self, tokens: Tokens | None, frames_done: int, last: bool) -> None:
         error = None

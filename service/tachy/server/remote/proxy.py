@@ -13,11 +13,11 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from tachy.scheduler import BatchReport, Priority
+from tachy.scheduler import Priority
 from tachy.scheduler.live_slot import OnTokens
 from tachy.scheduler.replica import guarded
 from tachy.server.remote import wire
-from tachy.server.remote.counters import Board, Count, Figure
+from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.proxy_slot import RemoteSlot
 from tachy_engines.backend import Clip, Tokens
 from tachy_engines.errors import DeviceError, OptionError, TachyError
@@ -30,17 +30,17 @@ FRAME_GAP_SECONDS = 0.003
 class RemoteScheduler:
     """Thread-safe. Callbacks run on the thread that reads the link, and hold it up.
 
-    It waits for the host's greeting. Each batch is reported to one of the host's proxies, not to all.
+    It waits for the host's greeting.
     """
 
-    def __init__(self, link: socket.socket, board: Board, row: int) -> None:
+    def __init__(self, link: socket.socket, counters: SharedCounters, worker_id: int) -> None:
         (first, *early), _ = wire.receive(link)
         self.greeting: wire.Greeting = first[2]
         self.devices, self.live = self.greeting.devices, self.greeting.live
         self.max_clip_samples = self.greeting.max_clip_samples
         self.appetite_samples = self.greeting.appetite_samples
         self.failure: BaseException | None = None
-        self._link, self._board, self._row = link, board, row
+        self._link, self._counters, self._worker_id = link, counters, worker_id
         self._lock = threading.Lock()
         self._refusal: BaseException | None = None
         self._numbers = itertools.count()
@@ -48,7 +48,6 @@ class RemoteScheduler:
         self._slots: dict[int, RemoteSlot] = {}
         self._graphs: weakref.WeakKeyDictionary[PhraseGraph, int] = weakref.WeakKeyDictionary()
         self._outbox: SimpleQueue[tuple[wire.Message, memoryview | None] | None] = SimpleQueue()
-        self._batch_listeners: list[Callable[[BatchReport], None]] = []
         self._failure_listeners: list[Callable[[BaseException], None]] = []
         threading.Thread(target=self._write, name="tachy-to-host", daemon=True).start()
         threading.Thread(target=self._read, args=[early], name="tachy-from-host", daemon=True).start()
@@ -56,14 +55,9 @@ class RemoteScheduler:
     @property
     def queued_samples(self) -> int:
         """Of every proxy, with those that are on their way."""
-        board = self._board
-        arrived = board.total(Count.SAMPLES_ARRIVED)
-        return board[Figure.QUEUED_SAMPLES] + max(0, board.total(Count.SAMPLES_SENT) - arrived)
-
-    @property
-    def memory_bytes(self) -> int:
-        """As of the host's last `publish_memory`."""
-        return self._board[Figure.MEMORY_BYTES]
+        counters = self._counters
+        arrived = counters.total(Count.SAMPLES_ARRIVED)
+        return counters[HostValue.QUEUED_SAMPLES] + max(0, counters.total(Count.SAMPLES_SENT) - arrived)
 
     def submit(self, clip: Clip, priority: Priority = Priority.BULK) -> Future[Tokens]:
         count = len(clip.samples)
@@ -78,12 +72,12 @@ class RemoteScheduler:
             graph, number = self._graph_number(clip.phrases), next(self._numbers)
             future.add_done_callback(partial(self._withdraw, number))
             self._futures[number] = future
-            self._board.add(self._row, Count.SAMPLES_SENT, count)
+            self._counters.add(self._worker_id, Count.SAMPLES_SENT, count)
             self._post((wire.CLIP, number, count, graph, clip.prompt, int(priority)), audio)
         return future
 
     def open_slot(self, phrases: PhraseGraph | None, prompt: int, on_tokens: OnTokens) -> RemoteSlot:
-        """Never full: callers keep to the greeting's `max_streams`, through the board."""
+        """Never full: callers keep to the greeting's `max_streams`, through the shared counters."""
         assert self.live
         with self._lock:
             if self._refusal:
@@ -93,9 +87,6 @@ class RemoteScheduler:
             self._slots[number] = slot
             self._post((wire.OPEN, number, graph, prompt), None)
         return slot
-
-    def on_batch(self, listener: Callable[[BatchReport], None]) -> None:
-        self._batch_listeners.append(listener)
 
     def on_failure(self, listener: Callable[[BaseException], None]) -> None:
         with self._lock:
@@ -153,12 +144,12 @@ class RemoteScheduler:
         try:
             while True:
                 for message in messages:
-                    self._obey(message)
+                    self._handle(message)
                 messages, _ = wire.receive(self._link)
         except Exception as error:
             self._stop(DeviceError(f"The device's process is out of reach ({error})."), failed=True)
 
-    def _obey(self, message: wire.Message) -> None:
+    def _handle(self, message: wire.Message) -> None:
         kind = message[0]
         if kind == wire.CHUNK:
             if slot := self._slots.get(message[1]):
@@ -171,9 +162,6 @@ class RemoteScheduler:
                     future.set_exception(wire.unpack_error(error))
                 else:
                     future.set_result(wire.unpack_tokens(tokens))
-        elif kind == wire.BATCH:
-            for listener in self._batch_listeners:
-                guarded(listener, message[2])
         elif kind == wire.FAILED:
             self._stop(wire.unpack_error(message[2]), failed=True)
 

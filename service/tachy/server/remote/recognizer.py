@@ -6,27 +6,27 @@ from typing import Any, cast
 from tachy.live.stream import Stream, TooManyStreams
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Scheduler
-from tachy.server.remote.counters import Board, Count
+from tachy.server.remote.counters import Count, SharedCounters
 from tachy.server.remote.proxy import RemoteScheduler
 
 
 class RemoteRecognizer(Recognizer):
     """It waits for the host's greeting. Its limit on streams counts those of the other processes too."""
 
-    def __init__(self, link: socket.socket, board: Board, row: int) -> None:
-        proxy = RemoteScheduler(link, board, row)
+    def __init__(self, link: socket.socket, counters: SharedCounters, worker_id: int) -> None:
+        proxy = RemoteScheduler(link, counters, worker_id)
         super().__init__(proxy.greeting.checkpoint, cast(Scheduler, proxy), proxy.greeting.max_streams)
-        self._board, self._row = board, row
+        self._counters, self._worker_id = counters, worker_id
 
     def stream(self, **options: Any) -> Stream:
-        if not self._board.take(self._row, Count.STREAMS, self.max_streams):
+        if not self._counters.take(self._worker_id, Count.STREAMS, self.max_streams):
             raise TooManyStreams(self.max_streams)
         try:
             return super().stream(**options)
         except BaseException:
-            self._board.add(self._row, Count.STREAMS, -1)
+            self._counters.add(self._worker_id, Count.STREAMS, -1)
             raise
 
     def _stream_ended(self) -> None:
         super()._stream_ended()
-        self._board.add(self._row, Count.STREAMS, -1)
+        self._counters.add(self._worker_id, Count.STREAMS, -1)

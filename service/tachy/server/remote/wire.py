@@ -32,8 +32,7 @@ FORGET: Final = 7
 GREETING: Final = 8  # Greeting
 RESULT: Final = 9  # tokens or None, error or None
 CHUNK: Final = 10  # tokens or None, frames done, last, error or None
-BATCH: Final = 11  # BatchReport
-FAILED: Final = 12  # error
+FAILED: Final = 11  # error
 
 SAMPLE_BYTES = 4
 SEND_BUFFER_BYTES = 4 << 20

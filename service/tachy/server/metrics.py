@@ -1,4 +1,7 @@
-"""Adding up the Prometheus figures of a server's processes."""
+"""Adding up the Prometheus metrics of a server's processes.
+
+Each worker pushes snapshots to the main process, and the one that is scraped gets the latest of all back.
+"""
 
 import pickle
 from collections.abc import Iterable
@@ -8,16 +11,9 @@ from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
-SAME_IN_ALL = frozenset(
-    {
-        "tachy_ready",
-        "tachy_queued_audio_seconds",
-        "tachy_gpu_memory_bytes",
-        "process_start_time_seconds",
-        "process_max_fds",
-    }
-)
-"""These are not added: the first process that has one gives it."""
+PUSH_SECONDS = 0.25
+FROM_MAIN = frozenset({"tachy_ready", "process_start_time_seconds", "process_max_fds"})
+"""These are not added up. The first snapshot, which is the main process's, gives them."""
 
 
 def snapshot(collector: Collector, process: str) -> bytes:
@@ -30,7 +26,7 @@ def snapshot(collector: Collector, process: str) -> bytes:
     return pickle.dumps([*families, busy])
 
 
-def lasting(snapshots: Iterable[bytes]) -> bytes:
+def without_gauges(snapshots: Iterable[bytes]) -> bytes:
     """What stays of workers that have ended, so that no counter falls."""
     return pickle.dumps([family for family in Total(snapshots).collect() if family.type != "gauge"])
 
@@ -42,7 +38,7 @@ class Total(Collector):
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Metric] = {}
         samples: dict[str, dict[object, Sample]] = {}
-        for family in (family for one in self._snapshots for family in pickle.loads(one)):
+        for family in (family for one in self._snapshots if one for family in pickle.loads(one)):
             families.setdefault(family.name, family)
             known = samples.setdefault(family.name, {})
             for sample in family.samples:
@@ -51,7 +47,7 @@ class Total(Collector):
                     known[key] = sample
                 elif sample.name.endswith("_created"):
                     known[key] = sample._replace(value=min(known[key].value, sample.value))
-                elif family.name not in SAME_IN_ALL:
+                elif family.name not in FROM_MAIN:
                     known[key] = sample._replace(value=known[key].value + sample.value)
         for name, family in families.items():
             family.samples = list(samples[name].values())
