@@ -4,6 +4,7 @@ import math
 
 from tachy_engines.backend import BatchShape
 from tachy_engines.config import SAMPLE_RATE, ModelConfig
+from tachy_engines.options import DEFAULT_CLIP_SECONDS
 
 MAX_ROWS = 256
 UNIT_SAMPLES = 10_240
@@ -18,8 +19,9 @@ def length_unit(frame_samples: int) -> int:
     return math.lcm(UNIT_SAMPLES, frame_samples)
 
 
-def longest_clip(config: ModelConfig, max_clip_seconds: float) -> int:
-    return round_up(round(max_clip_seconds * SAMPLE_RATE), length_unit(config.encoder.frame_samples))
+def longest_clip(config: ModelConfig, max_clip_seconds: float | None) -> int:
+    seconds = max_clip_seconds or DEFAULT_CLIP_SECONDS
+    return round_up(round(seconds * SAMPLE_RATE), length_unit(config.encoder.frame_samples))
 
 
 def batch_shapes(config: ModelConfig, longest: int, batch_samples: int, growth: float) -> list[BatchShape]:

@@ -1,34 +1,36 @@
 """How a model is to be run."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal, get_args
 
 from tachy_engines.errors import OptionError
 
 Precision = Literal["fp16", "fp32"]
 
+DEFAULT_CLIP_SECONDS = 40.0
+DEFAULT_STREAMS = 256
+
 
 @dataclass(frozen=True)
 class EngineOptions:
-    precision: Precision | None = None
-    """By default fp16 on a GPU. The CPU runs fp32 only."""
-    max_clip_seconds: float = 40.0
-    """The longest audio that the encoder takes in one piece."""
-    batch_seconds: float | None = None
-    """Padded audio in one batch. By default sized to the device."""
-    memory_gb: float | None = None
-    """A budget for GPU memory. By default what is free."""
-    threads: int | None = None
-    """CPU threads for one replica. By default one for each core."""
-    chunk_ms: int | None = None
-    """Which of a cache-aware model's chunk sizes to use. By default its first."""
-    max_streams: int = 256
-    """Live streams that one replica holds."""
+    """Each field is also a keyword of `tachy.load`, a flag of the commands and an arg on Ray Serve.
+
+    None is "not given", which leaves the choice to a built folder or else to the back end.
+    """
+
+    precision: Annotated[Precision | None, "By default fp16 on a GPU. The CPU runs fp32."] = None
+    max_clip_seconds: Annotated[float | None, "Longer audio is cut into pieces. By default 40."] = None
+    batch_seconds: Annotated[float | None, "Audio in one batch. By default sized to the device."] = None
+    memory_gb: Annotated[float | None, "A budget for GPU memory. By default what is free."] = None
+    threads: Annotated[int | None, "CPU threads for one replica. By default one a core."] = None
+    chunk_ms: Annotated[int | None, "Which of a streaming model's chunk sizes to use."] = None
+    max_streams: Annotated[int, "Live streams that one replica holds."] = DEFAULT_STREAMS
 
     def __post_init__(self) -> None:
-        if self.precision not in (None, "fp16", "fp32"):
-            raise OptionError(f"Unknown precision {self.precision!r}. Use fp16 or fp32.")
-        if not 1 <= self.max_clip_seconds <= 400:
+        if self.precision not in (None, *get_args(Precision)):
+            choices = " or ".join(get_args(Precision))
+            raise OptionError(f"Unknown precision {self.precision!r}. Use {choices}.")
+        if self.max_clip_seconds is not None and not 1 <= self.max_clip_seconds <= 400:
             raise OptionError(f"max_clip_seconds is {self.max_clip_seconds}. Use 1 to 400.")
         for name in ("batch_seconds", "memory_gb", "threads", "chunk_ms", "max_streams"):
             value = getattr(self, name)

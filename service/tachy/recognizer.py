@@ -27,35 +27,19 @@ from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.devices import open_backend, resolve_devices
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions, Precision
+from tachy_engines.options import DEFAULT_STREAMS, EngineOptions
 
 
-def load(
-    model: str | Path = DEFAULT_MODEL,
-    device: str = "auto",
-    *,
-    precision: Precision | None = None,
-    max_clip_seconds: float = EngineOptions.max_clip_seconds,
-    batch_seconds: float | None = None,
-    memory_gb: float | None = None,
-    threads: int | None = None,
-    chunk_ms: int | None = None,
-    max_streams: int = EngineOptions.max_streams,
-) -> "Recognizer":
-    """Load `starter`, a Hugging Face id, a `.nemo` file or a folder, and return when it is ready."""
-    options = EngineOptions(
-        precision=precision,
-        max_clip_seconds=max_clip_seconds,
-        batch_seconds=batch_seconds,
-        memory_gb=memory_gb,
-        threads=threads,
-        chunk_ms=chunk_ms,
-        max_streams=max_streams,
-    )
+def load(model: str | Path = DEFAULT_MODEL, device: str = "auto", **engine: Any) -> "Recognizer":
+    """Load `starter`, a Hugging Face id, a `.nemo` file or a folder, and return when it is ready.
+
+    The keywords are the fields of `EngineOptions`: `precision`, `max_streams` and so on.
+    """
+    options = EngineOptions(**engine)
     devices = resolve_devices(device)
-    checkpoint = with_chunk_size(load_checkpoint(model), chunk_ms)
+    checkpoint = with_chunk_size(load_checkpoint(model), options.chunk_ms)
     scheduler = Scheduler([partial(open_backend, checkpoint, name, options) for name in devices])
-    return Recognizer(checkpoint, scheduler, max_streams * len(devices))
+    return Recognizer(checkpoint, scheduler, options.max_streams * len(devices))
 
 
 class Recognizer:
@@ -66,7 +50,7 @@ class Recognizer:
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, scheduler: Scheduler, max_streams: int = EngineOptions.max_streams
+        self, checkpoint: Checkpoint, scheduler: Scheduler, max_streams: int = DEFAULT_STREAMS
     ) -> None:
         self.checkpoint = checkpoint
         self.scheduler = scheduler

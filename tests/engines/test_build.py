@@ -1,5 +1,6 @@
 """`tachy build`, and the folders that it writes."""
 
+import io
 import json
 import os
 import subprocess
@@ -8,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import tachy_engines
 from support.tiny_models import tiny_model
 from tachy.audio import read_audio, sample_clip_path
+from tachy.cli import app
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.errors import ModelError
 from tachy_engines.options import EngineOptions
@@ -64,6 +67,27 @@ def test_a_folders_limits_hold_unless_others_are_given(tmp_path):
     describe_build(tmp_path, EngineOptions("fp32", max_clip_seconds=10, batch_seconds=100), {})
     chosen = with_built_options(tmp_path, EngineOptions(batch_seconds=50, threads=2))
     assert chosen == EngineOptions("fp32", max_clip_seconds=10, batch_seconds=50, threads=2)
+
+
+@pytest.mark.parametrize("flag", [None, "40"])
+def test_an_option_given_at_its_default_wins_over_the_folders(tmp_path, monkeypatch, flag):
+    (tmp_path / "plans").mkdir()
+    describe_build(tmp_path, EngineOptions("fp32", max_clip_seconds=10), {})
+    given = []
+    monkeypatch.setattr("tachy_engines.devices.resolve_devices", lambda _: ["cuda:0"])
+    monkeypatch.setattr(
+        "tachy_engines.devices.open_backend", lambda *call: given.append(call[2]) or io.BytesIO()
+    )
+    flags = ["--max-clip-seconds", flag, "--precision", "fp16"] if flag else []
+    assert CliRunner().invoke(app, ["build", "--model", "starter", *flags]).exit_code == 0
+    chosen = with_built_options(tmp_path, *given)
+    assert (chosen.max_clip_seconds, chosen.precision) == ((40, "fp16") if flag else (10, "fp32"))
+
+
+def test_a_build_records_the_limit_that_it_had_by_default(tmp_path):
+    (tmp_path / "plans").mkdir()
+    describe_build(tmp_path, EngineOptions(), {})
+    assert with_built_options(tmp_path, EngineOptions()).max_clip_seconds == 40
 
 
 @pytest.mark.parametrize(("text", "message"), [('{"version": 2}', "Upgrade tachy"), ("{", "tachy build")])

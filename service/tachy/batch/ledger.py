@@ -49,9 +49,8 @@ class Ledger:
     def begin(self, resuming: bool) -> None:
         """Go on with the earlier run, which must have had the same settings, or forget it."""
         if resuming and self._earlier_settings:
-            changed = [
-                name for name, value in self._earlier_settings.items() if self._settings[name] != value
-            ]
+            earlier, now = self._earlier_settings, self._settings
+            changed = [name for name in now | earlier if now.get(name) != earlier.get(name)]
             if changed:
                 raise OptionError(
                     f"{self._output} was made with another {' and '.join(changed)}. {START_OVER}"
@@ -105,7 +104,7 @@ class Ledger:
                 if end:
                     self._recall(value)
                 elif (version := value["version"]) == VERSION:
-                    self._earlier_settings = {name: value["settings"][name] for name in self._settings}
+                    self._earlier_settings = dict(value["settings"])
             except (ValueError, TypeError, KeyError):
                 raise OptionError(f"{path} is damaged, so the run cannot resume. {START_OVER}") from None
             if version != VERSION:

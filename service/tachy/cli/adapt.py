@@ -5,7 +5,7 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
@@ -14,10 +14,12 @@ from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions, Precision
+from tachy_engines.options import EngineOptions
 
 
+@options.engine_flags(without=["max_streams"])
 def adapt(
+    *,
     manifest: Annotated[
         Path, typer.Argument(metavar="MANIFEST", help="A NeMo manifest of clips and their text.")
     ],
@@ -33,21 +35,13 @@ def adapt(
     language: recognition.Language = None,
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
-    precision: options.Precision = None,
-    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
-    batch_seconds: options.BatchSeconds = None,
-    memory_gb: options.MemoryGb = None,
-    threads: options.Threads = None,
-    chunk_ms: options.ChunkMs = None,
+    engine: EngineOptions,
 ) -> None:
     """Teach a model your vocabulary and voices, from your own transcribed clips."""
     from tachy_engines.checkpoints import load_checkpoint
     from tachy_engines.lattice.device import resolve_one_device
     from tachy_engines.lattice.problem import TRAIN_INSTALL_HINT
 
-    engine = EngineOptions(
-        cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
-    )
     if learning_rate is not None and not 0 < learning_rate < math.inf:
         raise OptionError(f"--learning-rate is {learning_rate:g}. Use a positive number, or leave it out.")
     if strength is not None and not 0 < strength <= 1:

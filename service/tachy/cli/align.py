@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,13 +12,15 @@ from tachy.cli.options import log, setting
 from tachy.cli.transcribe import OutputFormat
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions, Precision
+from tachy_engines.options import EngineOptions
 
 if TYPE_CHECKING:
     from tachy.text.transcript import Transcript
 
 
+@options.engine_flags(without=["max_streams"])
 def align(
+    *,
     audio: Annotated[Path, typer.Argument(metavar="AUDIO", help="An audio or video file.")],
     text_file: Annotated[Path, typer.Argument(metavar="TEXT_FILE", help="Its transcript, as plain text.")],
     format: Annotated[
@@ -29,12 +31,7 @@ def align(
     language: recognition.Language = None,
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
-    precision: options.Precision = None,
-    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
-    batch_seconds: options.BatchSeconds = None,
-    memory_gb: options.MemoryGb = None,
-    threads: options.Threads = None,
-    chunk_ms: options.ChunkMs = None,
+    engine: EngineOptions,
 ) -> None:
     """Time each word of a transcript that you already have."""
     from tachy.audio import AudioError
@@ -43,9 +40,6 @@ def align(
     from tachy.batch.output import format_of
     from tachy.batch.textfile import read_text
 
-    engine = EngineOptions(
-        cast(Precision | None, precision), max_clip_seconds, batch_seconds, memory_gb, threads, chunk_ms
-    )
     chosen = format.value if format else format_of(output)
     target = _checked_output(output, audio, text_file) if output and output != "-" else StandardOutput()
     try:

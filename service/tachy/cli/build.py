@@ -1,19 +1,20 @@
 """`tachy build`: make a model's TensorRT plans ahead of their first use."""
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
 from tachy.cli import options
 from tachy.cli.options import log
-from tachy.cli.recognition import MaxStreams
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import DeviceError
 from tachy_engines.options import EngineOptions
 
 
+@options.engine_flags(without=["threads"])
 def build(
+    *,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -22,25 +23,12 @@ def build(
     ] = None,
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
-    precision: options.Precision = None,
-    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
-    batch_seconds: options.BatchSeconds = None,
-    memory_gb: options.MemoryGb = None,
-    chunk_ms: options.ChunkMs = None,
-    max_streams: MaxStreams = EngineOptions.max_streams,
+    engine: EngineOptions,
 ) -> None:
     """Build the encoder, decoder and joint engines for this GPU, and check them."""
     from tachy_engines.checkpoints import load_checkpoint
     from tachy_engines.devices import open_backend, resolve_devices
 
-    engine = EngineOptions(
-        precision=cast(Any, precision),
-        max_clip_seconds=max_clip_seconds,
-        batch_seconds=batch_seconds,
-        memory_gb=memory_gb,
-        chunk_ms=chunk_ms,
-        max_streams=max_streams,
-    )
     name = resolve_devices(device)[0]
     if name == "cpu":
         raise DeviceError(

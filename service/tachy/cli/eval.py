@@ -11,11 +11,12 @@ from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions, Precision
+from tachy_engines.options import EngineOptions
 
 if TYPE_CHECKING:
     from tachy.batch.formats import Outcome
     from tachy.batch.inputs import Item
+    from tachy.pipeline.request import RequestOptions
 
 
 class NormalizerName(StrEnum):
@@ -25,7 +26,10 @@ class NormalizerName(StrEnum):
     none = "none"
 
 
+@options.engine_flags()
+@recognition.request_flags(without=["channels"])
 def eval(
+    *,
     manifest: Annotated[
         str, typer.Argument(help='A NeMo manifest with a "text" on each line, or - for a pipe.')
     ],
@@ -33,20 +37,10 @@ def eval(
     normalizer: Annotated[
         NormalizerName, setting("normalizer", "Whisper's text normalisers. auto goes by the language.")
     ] = NormalizerName.auto,
-    boost: recognition.Boost = None,
-    boost_file: recognition.BoostFile = None,
-    language: recognition.Language = None,
-    max_audio_seconds: recognition.MaxAudioSeconds = None,
-    max_file_mb: recognition.MaxFileMb = None,
+    request: "RequestOptions",
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
-    precision: options.Precision = None,
-    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
-    batch_seconds: options.BatchSeconds = None,
-    memory_gb: options.MemoryGb = None,
-    threads: options.Threads = None,
-    chunk_ms: options.ChunkMs = None,
-    max_streams: recognition.MaxStreams = EngineOptions.max_streams,
+    engine: EngineOptions,
 ) -> None:
     """Measure the word error rate and the speed on recordings with known text."""
     from tachy.batch.manifest import common_language
@@ -54,17 +48,6 @@ def eval(
     from tachy.batch.writing import StandardOutput
     from tachy.text.wer import Normalizer, choose_normalizer, count_errors
 
-    engine = EngineOptions(
-        precision=cast(Precision | None, precision),
-        max_clip_seconds=max_clip_seconds,
-        batch_seconds=batch_seconds,
-        memory_gb=memory_gb,
-        threads=threads,
-        chunk_ms=chunk_ms,
-        max_streams=max_streams,
-    )
-    mix = recognition.ChannelMode.mix
-    request = recognition.make_request(boost, boost_file, language, mix, max_audio_seconds, max_file_mb)
     items, output = _items_with_text(manifest), StandardOutput()
     pairs: list[tuple[str, str]] = []
 
@@ -76,7 +59,7 @@ def eval(
         summary = run_batch(items, transcriber, collect)
     if summary.failed:
         log.warning("%d of %d lines failed, and are not in the score.", summary.failed, len(items))
-    language = language or common_language(item.entry for item in items if item.entry)
+    language = request.language or common_language(item.entry for item in items if item.entry)
     chosen = cast(Normalizer, normalizer.value)
     if normalizer is NormalizerName.auto:
         chosen = choose_normalizer((reference for reference, _ in pairs), language)

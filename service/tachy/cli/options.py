@@ -1,18 +1,21 @@
-"""What the commands share: their common options, standard error, and exit statuses."""
+"""What the commands share: their common options, and exit statuses."""
 
 import functools
 import importlib
+import inspect
 import io
 import logging
 import os
 import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from typing import Annotated, Any, get_args
 
 import typer
 
+from tachy.system.logs import log_to_stderr
 from tachy_engines.errors import TachyError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import EngineOptions, Precision
 
 SOME_INPUT_FAILED = 1
 WRONG_USAGE = 2
@@ -20,6 +23,8 @@ INTERRUPTED = 130
 READER_LEFT = 141
 
 log = logging.getLogger("tachy")
+
+Command = Callable[..., None]
 
 
 def setting(name: str, help: str, *, panel: str | None = None, **more: Any) -> Any:
@@ -34,19 +39,42 @@ def _engine(name: str, help: str, **more: Any) -> Any:
 
 Model = Annotated[str, _engine("model", "starter, a hub id, a .nemo file or a folder.")]
 Device = Annotated[str, _engine("device", "auto, cpu, cuda, cuda:1, cuda:0,1 or cuda:all.")]
-Precision = Annotated[
-    str | None, _engine("precision", "By default fp16 on a GPU. The CPU runs fp32.", metavar="fp16|fp32")
-]
-MaxClipSeconds = Annotated[float, _engine("max-clip-seconds", "Longer audio is cut into pieces.")]
-BatchSeconds = Annotated[
-    float | None, _engine("batch-seconds", "Audio in one batch. By default sized to the device.")
-]
-MemoryGb = Annotated[float | None, _engine("memory-gb", "A budget for GPU memory. By default what is free.")]
-Threads = Annotated[int | None, _engine("threads", "CPU threads for one replica. By default one a core.")]
-ChunkMs = Annotated[int | None, _engine("chunk-ms", "Which of a streaming model's chunk sizes to use.")]
-
 DEFAULT_DEVICE = "auto"
-DEFAULT_MAX_CLIP_SECONDS = EngineOptions.max_clip_seconds
+
+
+def option_group(
+    name: str, build: Callable[..., object], flags: list[inspect.Parameter], without: Collection[str]
+) -> Callable[[Command], Command]:
+    """Put `flags` in the place of a command's parameter `name`, which gets what `build` makes of them."""
+    flags = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags if flag.name not in without]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            value = build(**{flag.name: given.pop(flag.name) for flag in flags})
+            command(**given, **{name: value})
+
+        own = list(inspect.signature(command).parameters.values())
+        parameters = [new for old in own for new in (flags if old.name == name else [old])]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def engine_flags(without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """A flag for each field of `EngineOptions`, which the command takes as `engine`."""
+    flags = []
+    for field in fields(EngineOptions):
+        value_type, help = get_args(field.type)
+        metavar = None
+        if field.name == "precision":  # As text, so that `EngineOptions` words the refusal.
+            value_type, metavar = str | None, "|".join(get_args(Precision))
+        annotation: Any = Annotated[value_type, _engine(field.name.replace("_", "-"), help, metavar=metavar)]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        flags.append(inspect.Parameter(field.name, kind, default=field.default, annotation=annotation))
+    return option_group("engine", EngineOptions, flags, without)
 
 
 def register(app: typer.Typer, name: str) -> None:
@@ -54,7 +82,7 @@ def register(app: typer.Typer, name: str) -> None:
 
     A `TachyError` or `OSError` that leaves the command becomes one line and exit status 2.
     """
-    command: Callable[..., None] = getattr(importlib.import_module(f"tachy.cli.{name}"), name)
+    command: Command = getattr(importlib.import_module(f"tachy.cli.{name}"), name)
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
@@ -74,22 +102,3 @@ def register(app: typer.Typer, name: str) -> None:
             raise typer.Exit(INTERRUPTED) from None
 
     app.command(name)(run)
-
-
-class _StderrHandler(logging.Handler):
-    """Looks `sys.stderr` up for each line, so that lines appear above a progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        # File names are users' text: keep their control characters from the terminal.
-        text = "".join(
-            char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in self.format(record)
-        )
-        if sys.stderr:  # When it is closed, `print` would put the line among the results.
-            print(prefix + text, file=sys.stderr, flush=True)
-
-
-def log_to_stderr() -> None:
-    if not any(isinstance(handler, _StderrHandler) for handler in log.handlers):
-        log.addHandler(_StderrHandler())
-    log.setLevel(logging.INFO)

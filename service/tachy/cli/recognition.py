@@ -1,6 +1,7 @@
 """What `transcribe` and `eval` share: their options, and the way from those to results."""
 
-from collections.abc import Callable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from enum import StrEnum
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tachy.cli.options import log, setting
+from tachy.cli.options import Command, log, option_group, setting
 from tachy_engines.errors import OptionError
 from tachy_engines.options import EngineOptions
 
@@ -27,28 +28,33 @@ class ChannelMode(StrEnum):
     separate = "separate"
 
 
-Boost = Annotated[
-    list[str] | None, typer.Option("--boost", metavar="PHRASE", help="A name or term to favour. Repeatable.")
-]
-BoostFile = Annotated[list[Path] | None, setting("boost-file", "A file of such phrases, one a line.")]
 Language = Annotated[str | None, setting("language", "A code such as de or en-US, for models that take one.")]
-Channels = Annotated[ChannelMode, setting("channels", "Mix the channels, or transcribe each on its own.")]
-MaxAudioSeconds = Annotated[
-    float | None, setting("max-audio-seconds", "Refuse a longer recording.", panel="Limits")
-]
-MaxStreams = Annotated[
-    int, setting("max-streams", "Live streams that one replica holds.", panel="Model and device")
-]
-MaxFileMb = Annotated[float | None, setting("max-file-mb", "Refuse a larger file.", panel="Limits")]
 
 
-def make_request(
-    boost: Sequence[str] | None,
-    boost_files: Sequence[Path] | None,
-    language: str | None,
-    channels: ChannelMode,
-    max_audio_seconds: float | None,
-    max_file_mb: float | None,
+def request_flags(without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """The parameters of `_read_request`, which the command takes as `request`."""
+    flags = list(inspect.signature(_read_request).parameters.values())
+    return option_group("request", _read_request, flags, without)
+
+
+def _read_request(
+    boost: Annotated[
+        list[str] | None,
+        typer.Option("--boost", metavar="PHRASE", help="A name or term to favour. Repeatable."),
+    ] = None,
+    boost_file: Annotated[
+        list[Path] | None, setting("boost-file", "A file of such phrases, one a line.")
+    ] = None,
+    language: Language = None,
+    channels: Annotated[
+        ChannelMode, setting("channels", "Mix the channels, or transcribe each on its own.")
+    ] = ChannelMode.mix,
+    max_audio_seconds: Annotated[
+        float | None, setting("max-audio-seconds", "Refuse a longer recording.", panel="Limits")
+    ] = None,
+    max_file_mb: Annotated[
+        float | None, setting("max-file-mb", "Refuse a larger file.", panel="Limits")
+    ] = None,
 ) -> "RequestOptions":
     from tachy.audio import AudioLimits
     from tachy.batch.phrases import read_phrases
@@ -58,7 +64,7 @@ def make_request(
         if value is not None and not 0 < value < float("inf"):
             raise OptionError(f"{name} is {value:g}. Use a positive number, or leave it out.")
     phrases = list(boost or ())
-    for path in boost_files or ():
+    for path in boost_file or ():
         if not (listed := read_phrases(path)):
             log.warning("%s holds no phrases.", path)
         phrases += listed

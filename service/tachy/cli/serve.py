@@ -1,14 +1,15 @@
 """`tachy serve`."""
 
+from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
 from tachy.cli import options
 from tachy.cli.options import log, setting
 from tachy_engines.checkpoints import DEFAULT_MODEL
-from tachy_engines.options import EngineOptions, Precision
+from tachy_engines.options import EngineOptions
 
 DEVICE_FAILED = 1
 CORES_A_WORKER, MOST_DEFAULT_WORKERS = 3, 6
@@ -28,7 +29,9 @@ def default_workers(device: str) -> int:
     return max(1, min(usable_cores() // CORES_A_WORKER, MOST_DEFAULT_WORKERS))
 
 
+@options.engine_flags()
 def serve(
+    *,
     host: Annotated[
         str | None, setting("host", "The address to listen on.", show_default="127.0.0.1")
     ] = None,
@@ -57,9 +60,6 @@ def serve(
         _limit("max-queued-seconds", "Audio that may wait for the device.", "sized to the device"),
     ] = None,
     max_requests: Annotated[int | None, _limit("max-requests", "Uploads under way at once.", "1024")] = None,
-    max_streams: Annotated[
-        int, setting("max-streams", "Live streams on each replica.", panel="Limits")
-    ] = EngineOptions.max_streams,
     idle_seconds: Annotated[
         float | None, _limit("idle-seconds", "Drop a client this long silent.", "30")
     ] = None,
@@ -68,12 +68,7 @@ def serve(
     ] = None,
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
-    precision: options.Precision = None,
-    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
-    batch_seconds: options.BatchSeconds = None,
-    memory_gb: options.MemoryGb = None,
-    threads: options.Threads = None,
-    chunk_ms: options.ChunkMs = None,
+    engine: EngineOptions,
 ) -> None:
     """Serve OpenAI's and Deepgram's transcription APIs, and a web page."""
     from tachy.api.settings import read_settings
@@ -96,18 +91,7 @@ def serve(
     if workers is None:
         first, *others = resolve_devices(device)
         device, workers = device if others else first, default_workers(first)
-    open_recognizer = partial(
-        load,
-        model,
-        device,
-        precision=cast(Precision | None, precision),
-        max_clip_seconds=max_clip_seconds,
-        batch_seconds=batch_seconds,
-        memory_gb=memory_gb,
-        threads=threads,
-        chunk_ms=chunk_ms,
-        max_streams=max_streams,
-    )
+    open_recognizer = partial(load, model, device, **asdict(engine))
     if workers == 1:
         failure = single.serve(settings, open_recognizer)
     else:

@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import fields
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +15,7 @@ from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions, Precision
+from tachy_engines.options import EngineOptions
 
 if TYPE_CHECKING:
     from tachy.audio import LiveDecoder
@@ -36,7 +37,11 @@ def _live(flag: str, help: str) -> Any:
     return typer.Option(flag, help=help, rich_help_panel="Live")
 
 
+@options.engine_flags()
+@recognition.request_flags()
 def transcribe(
+    *,
+    context: typer.Context,
     paths: Annotated[
         list[str],
         typer.Argument(
@@ -53,26 +58,15 @@ def transcribe(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the output, not resume it.")
     ] = False,
-    boost: recognition.Boost = None,
-    boost_file: recognition.BoostFile = None,
-    language: recognition.Language = None,
-    channels: recognition.Channels = recognition.ChannelMode.mix,
+    request: "RequestOptions",
     live: Annotated[bool, _live("--live", "Use a live stream, and print words as they are heard.")] = False,
     encoding: Annotated[
         str | None, _live("--encoding", "For raw samples on a pipe: s16, s24, s32, u8, f32, mulaw or alaw.")
     ] = None,
     sample_rate: Annotated[int | None, _live("--sample-rate", "Of raw samples. By default 16000.")] = None,
-    max_audio_seconds: recognition.MaxAudioSeconds = None,
-    max_file_mb: recognition.MaxFileMb = None,
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
-    precision: options.Precision = None,
-    max_clip_seconds: options.MaxClipSeconds = options.DEFAULT_MAX_CLIP_SECONDS,
-    batch_seconds: options.BatchSeconds = None,
-    memory_gb: options.MemoryGb = None,
-    threads: options.Threads = None,
-    chunk_ms: options.ChunkMs = None,
-    max_streams: recognition.MaxStreams = EngineOptions.max_streams,
+    engine: EngineOptions,
     ray: Annotated[
         str | None,
         setting("ray", "Run on a Ray cluster: auto, local or HOST:PORT.", panel="Model and device"),
@@ -83,16 +77,6 @@ def transcribe(
     from tachy.batch.inputs import STDIN, list_inputs, stdin_is_piped
     from tachy.batch.output import format_of, open_output
 
-    engine = EngineOptions(
-        precision=cast(Precision | None, precision),
-        max_clip_seconds=max_clip_seconds,
-        batch_seconds=batch_seconds,
-        memory_gb=memory_gb,
-        threads=threads,
-        chunk_ms=chunk_ms,
-        max_streams=max_streams,
-    )
-    request = recognition.make_request(boost, boost_file, language, channels, max_audio_seconds, max_file_mb)
     chosen = format.value if format else format_of(output)
     as_spoken = live and output in (None, "-") and chosen in ("text", "jsonl")
     piped = as_spoken and paths == [STDIN] and stdin_is_piped()
@@ -120,7 +104,8 @@ def transcribe(
         opener = partial(recognition.open_transcriber, model, device, engine, request, live)
         if ray is not None:
             opener = partial(recognition.open_cluster, ray, model, device, engine, request)
-        settings, given = _settings(model, request, live), [*paths, *map(str, boost_file or ())]
+        settings = _settings(model, request, live)
+        given = [*paths, *map(str, context.params["boost_file"] or ())]
         with closing(open_output(output, items, chosen, settings, overwrite, given)) as results:
             succeeded = _run(items, results, opener)
     if not succeeded:
@@ -179,10 +164,21 @@ def _decoder(encoding: str | None, sample_rate: int | None) -> "LiveDecoder":
 
 def _settings(model: str, request: "RequestOptions", live: bool) -> dict[str, str]:
     """What a resumed run must keep. The device may change, as when a machine is taken away."""
-    return {
+    always = {
         "--model": str(Path(model).resolve()) if model != "starter" and Path(model).exists() else model,
         "--language": request.language or "",
         "--channels": request.channels,
-        "--boost": hashlib.sha256("\n".join(request.boost).encode(errors="replace")).hexdigest()[:16],
+        "--boost": _digest("\n".join(request.boost)),
         "--live": str(live),
     }
+    # Any other option is recorded where it is used, so that records from before it existed still match.
+    return always | {
+        "--" + field.name.replace("_", "-"): _digest(repr(value))
+        for field in fields(request)
+        if field.name not in ("language", "channels", "boost", "limits")
+        and (value := getattr(request, field.name)) != field.default
+    }
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -18,9 +18,9 @@ from ray.exceptions import RayError
 
 from tachy.audio import AudioError, AudioSource
 from tachy.batch.runner import Results, Transcriber
+from tachy.cluster.actor import BatchActor
 from tachy.cluster.placement import Placement, checked_device
 from tachy.cluster.shares import divide, path_of
-from tachy.cluster.worker import Worker
 from tachy.pipeline.request import RequestOptions
 from tachy.text.transcript import Transcript
 from tachy_engines.errors import OptionError, TachyError
@@ -29,10 +29,10 @@ from tachy_engines.options import EngineOptions
 log = logging.getLogger("tachy")
 
 SHARE_RETRIES = 3
-"""By default Ray tries for ever, also with a file that kills every worker."""
-WORKER_RESTARTS = 20
+"""By default Ray tries for ever, also with a file that kills every actor."""
+ACTOR_RESTARTS = 20
 SHARES_AT_ONCE = 2
-"""In one worker, so that the next share fills the batches while the last one runs out."""
+"""In one actor, so that the next share fills the batches while the last one runs out."""
 CONNECT_SECONDS = 10
 
 
@@ -90,7 +90,7 @@ def _results(
     shares = divide(sources, placement.device, replicas)
     rows = [{"number": number, "share": pickle.dumps(share)} for number, share in enumerate(shares)]
     answers = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
-        Worker,
+        BatchActor,
         fn_constructor_args=(placement, request),
         batch_size=1,
         compute=ray.data.ActorPoolStrategy(
@@ -101,7 +101,7 @@ def _results(
             max_concurrent_calls_per_actor=SHARES_AT_ONCE,
             enable_true_multi_threading=True,
         ),
-        max_restarts=WORKER_RESTARTS,
+        max_restarts=ACTOR_RESTARTS,
         max_task_retries=SHARE_RETRIES,
         **placement.resources,
     )

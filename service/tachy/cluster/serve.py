@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 import ray
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from ray import serve
 from starlette.types import ASGIApp
@@ -19,7 +19,7 @@ from tachy.cluster.proxied import Proxied
 from tachy.server.single import tune_interpreter
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions, Precision
+from tachy_engines.options import EngineOptions
 
 log = logging.getLogger("tachy")
 
@@ -31,27 +31,24 @@ FINISH_SECONDS = 120
 WATCH_SECONDS = 0.5
 
 
-class ModelSettings(BaseSettings):
+class _ModelAndDevice(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TACHY_")
 
     model: str = DEFAULT_MODEL
     device: str = "auto"
-    precision: Precision | None = None
-    max_clip_seconds: float = EngineOptions.max_clip_seconds
-    batch_seconds: float | None = None
-    memory_gb: float | None = None
-    threads: int | None = None
-    chunk_ms: int | None = None
-    max_streams: int = EngineOptions.max_streams
+
+
+_ENGINE_FIELDS: dict[str, Any] = {field.name: (field.type, field.default) for field in fields(EngineOptions)}
+ModelSettings = create_model("ModelSettings", __base__=_ModelAndDevice, **_ENGINE_FIELDS)
 
 
 def build(args: dict[str, Any]) -> serve.Application:
     """`args` are the options of `tachy serve`, but for the address, which is Serve's."""
     model, settings = read_args(args)
-    engine = EngineOptions(**{field.name: getattr(model, field.name) for field in fields(EngineOptions)})
+    engine = EngineOptions(**model.model_dump(include=set(_ENGINE_FIELDS)))
     placement = Placement.of(model.model, model.device, engine)
     deployment = serve.deployment(
-        serve.ingress()(Replica),
+        serve.ingress()(Ingress),
         name="tachy",
         ray_actor_options=placement.resources,
         # Serve's default of 5 would starve the batcher. An open socket counts as one.
@@ -63,7 +60,7 @@ def build(args: dict[str, Any]) -> serve.Application:
     return deployment.bind(placement, settings.model_dump(exclude_unset=True))
 
 
-def read_args(args: dict[str, Any]) -> tuple[ModelSettings, ServerSettings]:
+def read_args(args: dict[str, Any]) -> tuple[_ModelAndDevice, ServerSettings]:
     given = {name.replace("-", "_"): value for name, value in args.items()}
     known = SERVER_NAMES | set(ModelSettings.model_fields)
     if unknown := sorted(given.keys() - known):
@@ -82,8 +79,8 @@ def read_args(args: dict[str, Any]) -> tuple[ModelSettings, ServerSettings]:
     return model, read_settings(port=0, **{k: v for k, v in given.items() if k in SERVER_NAMES})
 
 
-class Replica:
-    """Gets no traffic until its model is warm."""
+class Ingress:
+    """One replica of the deployment. It gets no traffic until its model is warm."""
 
     def __init__(self, placement: Placement, given: dict[str, Any]) -> None:
         self._placement = placement

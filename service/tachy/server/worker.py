@@ -24,6 +24,7 @@ from tachy.server.metrics import PUSH_SECONDS, Total, snapshot
 from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.recognizer import RemoteRecognizer
 from tachy.server.single import Server, tune_interpreter
+from tachy.system.logs import log_to_stderr
 
 ORPHANED = 1
 OBJECTS_BETWEEN_COLLECTIONS = 4000
@@ -105,8 +106,6 @@ class WorkerServer(Server):
 
 
 def main() -> None:
-    from tachy.cli.options import log_to_stderr
-
     log_to_stderr()
     if isinstance(sys.stderr, io.TextIOWrapper):
         sys.stderr.reconfigure(write_through=False)  # One write a line, or workers' lines would mix.

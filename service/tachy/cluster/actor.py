@@ -18,7 +18,7 @@ class Done(NamedTuple):
     """Those that hold for the whole run."""
 
 
-class Worker:
+class BatchActor:
     """A row holds a pickled share, and is answered by a pickled `Done`, or an error that ends the run."""
 
     def __init__(self, placement: Placement, request: RequestOptions) -> None:
