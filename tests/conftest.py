@@ -10,11 +10,13 @@ from tachy_engines.devices import gpu_count
 
 pytest.register_assert_rewrite("support")
 
+TESTS = Path(__file__).parent
+TRAINED = TESTS / "trained"
 SHARED = Path(os.environ.get("TACHY_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--opt-in", action="store_true", help="also run the tests with full-size models")
+    parser.addoption("--opt-in", action="store_true", help="also run the tests with full-size seeded models")
     parser.addoption(
         "--no-skips", action="store_true", help="fail any skip but those of gpu and opt_in tests"
     )
@@ -26,6 +28,15 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="tachy-tests-")
         os.environ["TACHY_CACHE_DIR"] = folder.name
         config.add_cleanup(folder.cleanup)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """For `--dist loadgroup`: a file stays on one worker, and so do all that share the default model."""
+    if config.pluginmanager.hasplugin("xdist"):
+        for item in items:
+            group = TRAINED if item.path.is_relative_to(TRAINED) else item.path
+            item.add_marker(pytest.mark.xdist_group(group.relative_to(TESTS).as_posix()))
 
 
 def pytest_runtest_setup(item):

@@ -14,10 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import tachy
 from support.greedy_check import could_be_greedy
 from support.oracles import ROOT, Oracle, oracle_names, relative_error
-from tachy.audio import SAMPLE_CLIP_TEXT, sample_clip_path
 from tachy_engines.backend import Tokens
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.devices import open_backend
@@ -105,14 +103,3 @@ def test_the_check_for_fp16_tells_right_from_wrong(name):
     halved = Tokens(*(column[: len(ids) // 2] for column in right))
     for wrong in (right._replace(ids=np.roll(ids, 1)), right._replace(frames=frames + 1), halved):
         assert not could_be_greedy(checkpoint, encoded, wrong, FP16_SLACK)
-
-
-@pytest.mark.opt_in
-@pytest.mark.timeout(3600)
-def test_the_real_default_model_hears_the_sample_clip(device):
-    """Downloads 2.5 GB."""
-    with tachy.load(device=device) as recognizer:
-        heard = recognizer.transcribe(sample_clip_path()).text
-    assert [word.strip(".,") for word in heard.lower().split()] == [
-        word.strip(".,") for word in SAMPLE_CLIP_TEXT.lower().split()
-    ]
