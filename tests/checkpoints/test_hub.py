@@ -14,6 +14,7 @@ from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import HubBase
 from tachy_engines.checkpoints.folder import save_folder
+from tachy_engines.checkpoints.hub import download
 from tachy_engines.checkpoints.seeded import seeded_checkpoint
 from tachy_engines.config import HeadConfig, ModelConfig, Wav2Vec2Config
 
@@ -42,13 +43,69 @@ def files_of(folder):
     }
 
 
-def test_only_the_nemo_file_is_fetched_and_only_once(hub):
-    hub.repositories["a/b"] = files_of(TRANSFORMERS_FOLDER) | {"b.nemo": NEMO_FILE.read_bytes()}
-    assert load_checkpoint("a/b").fingerprint == load_checkpoint(NEMO_FILE).fingerprint
-    assert hub.downloads == ["b.nemo"]
+def both_formats():
+    return files_of(TRANSFORMERS_FOLDER) | {"b.nemo": NEMO_FILE.read_bytes()}
+
+
+def test_of_two_formats_only_the_transformers_files_are_fetched_and_only_once(hub):
+    hub.repositories["a/b"] = both_formats()
+    assert load_checkpoint("a/b").fingerprint == load_checkpoint(TRANSFORMERS_FOLDER).fingerprint
+    assert hub.downloads == ["config.json", "processor_config.json", "tokenizer.json", "model.safetensors"]
     asked = hub.requests
     assert load_checkpoint("https://huggingface.co/a/b").name == "a/b"
     assert hub.requests == asked
+
+
+@pytest.mark.parametrize("offline", [False, True])
+@pytest.mark.parametrize(
+    "also_cached",
+    [
+        [],
+        ["config.json", "processor_config.json", "tokenizer.json"],
+        ["config.json", "model.safetensors"],
+        ["config.json", "processor_config.json", "model.safetensors"],
+    ],
+)
+def test_a_nemo_file_in_the_cache_is_used_without_asking(hub, monkeypatch, also_cached, offline):
+    hub.repositories["a/b"] = both_formats()
+    for name in ["b.nemo", *also_cached]:
+        download("a/b", name)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+    asked = hub.requests
+    assert load_checkpoint("a/b").fingerprint == load_checkpoint(NEMO_FILE).fingerprint
+    assert hub.requests == asked
+
+
+def test_a_nemo_file_that_comes_later_does_not_change_the_model(hub):
+    hub.repositories["a/b"] = both_formats()
+    first = load_checkpoint("a/b")
+    download("a/b", "b.nemo")
+    assert load_checkpoint("a/b").fingerprint == first.fingerprint != load_checkpoint(NEMO_FILE).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"config.json": b'{"model_type": "parakeet_ctc"}'}, "parakeet_ctc"),
+        ({"tokenizer.json": None}, "no tokenizer.json"),
+        ({"model.safetensors": None, "adapter.safetensors": b"a"}, "no model.safetensors"),
+    ],
+)
+def test_the_nemo_file_is_fetched_where_the_others_cannot_be_used(hub, caplog, change, reason):
+    hub.repositories["a/b"] = {name: data for name, data in (both_formats() | change).items() if data}
+    with caplog.at_level("INFO", "tachy"):
+        assert load_checkpoint("a/b").fingerprint == load_checkpoint(NEMO_FILE).fingerprint
+    assert reason in caplog.text
+    assert [name for name in hub.downloads if not name.endswith(".json")] == ["b.nemo"]
+    asked = hub.requests
+    load_checkpoint("a/b")
+    assert hub.requests == asked
+
+
+def test_a_failed_download_is_no_reason_to_take_the_other_format(hub):
+    hub.repositories["a/b"] = both_formats() | {"processor_config.json": None}  # Listed, but not served.
+    assert "cannot be fetched" in refusal("a/b")
+    assert hub.downloads == ["config.json"]
 
 
 def test_a_sharded_repository_resumes_where_it_stopped(hub, tmp_path):

@@ -1,18 +1,21 @@
 """The files of a hub repository that one model needs, and no others."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from tachy_engines.checkpoints import transformers_folder as transformers
 from tachy_engines.checkpoints.folder import DESCRIPTION, described_files
-from tachy_engines.checkpoints.formats import main_file
-from tachy_engines.checkpoints.hub import cached_snapshot, download, list_files
+from tachy_engines.checkpoints.formats import main_file, nemo_files
+from tachy_engines.checkpoints.hub import FetchError, cached_snapshot, download, list_files
 from tachy_engines.errors import ModelError
+
+log = logging.getLogger("tachy")
 
 
 def fetch_model(repository: str) -> Path:
-    """The model's main file, with the rest beside it."""
+    """The model's main file, with the rest beside it. Whichever format the cache has whole is used."""
     return cached_model(repository) or _gather(
         list_files(repository), lambda name: download(repository, name)
     )
@@ -32,21 +35,34 @@ def _existing(path: Path) -> Path:
 
 
 def _gather(names: Collection[str], get: Callable[[str], Path]) -> Path:
-    # Of two formats the .nemo is the original, with the very window, mel bank and tokenizer of training.
-    main = get(main_file(names, prefer_nemo=True))
+    main = get(main_file(names))
     rest: list[str] = []
     if main.name == DESCRIPTION:
         rest = described_files(main.parent)
     elif main.name == transformers.CONFIG:
-        for name in transformers.PROCESSOR_CONFIGS:
-            if name in names:
-                get(name)
-        transformers.transformers_config(
-            main.parent
-        )  # Refuses another kind of model before its weights come.
-        if transformers.WEIGHTS not in names and transformers.WEIGHTS_INDEX in names:
-            get(transformers.WEIGHTS_INDEX)
-        rest = [transformers.TOKENIZER, *transformers.weight_files(main.parent)]
+        try:
+            rest = _transformers_files(main.parent, names, get)
+        except ModelError as error:
+            # A hybrid model's transformers files may hold only its CTC head, for one.
+            archives = nemo_files(names)
+            if isinstance(error, FetchError) or len(archives) != 1:
+                raise
+            log.info("Taking %s, as the model's transformers files cannot be used. %s", archives[0], error)
+            return get(archives[0])
     for name in rest:
         get(name)
     return main
+
+
+def _transformers_files(folder: Path, names: Collection[str], get: Callable[[str], Path]) -> list[str]:
+    """The tokenizer and the weights. A model that cannot be run is refused before they come."""
+    for name in transformers.PROCESSOR_CONFIGS:
+        if name in names:
+            get(name)
+    transformers.transformers_config(folder)
+    if transformers.WEIGHTS not in names and transformers.WEIGHTS_INDEX in names:
+        get(transformers.WEIGHTS_INDEX)
+    needed = [transformers.TOKENIZER, *transformers.weight_files(folder)]
+    if missing := [name for name in needed if name not in names]:
+        raise ModelError(f"It has no {missing[0]}.")
+    return needed
