@@ -28,6 +28,9 @@ from support.sockets import (
 )
 from support.tones import PLAIN_SENTENCE, RATE, SENTENCE, WORDS, beeps, pcm16
 
+IDLE_SECONDS = 2
+"""For a limit that a test must not reach by chance: far longer than a busy machine keeps a thread waiting."""
+
 
 @pytest.fixture
 def pool():
@@ -152,6 +155,8 @@ def test_an_upload_that_stalls_or_breaks_off_frees_its_place(wav):
         with server.begin_post("/v1/listen", len(wav)) as connection:
             connection.sendall(wav[:100])
             assert connection.recv(12) == b"HTTP/1.1 408"
+        wait_until(lambda: not server.service.open_requests)
+        server.service.settings = server.service.settings.model_copy(update={"idle_seconds": 60})
         connection = server.begin_post("/v1/listen", len(wav))
         wait_until(lambda: server.service.open_requests)
         vanish(connection)
@@ -188,9 +193,9 @@ def test_each_channel_of_a_socket_counts_as_an_open_stream():
 
 
 def test_an_idle_stream_gets_its_last_words_and_is_closed():
-    with running(idle_seconds=0.4) as server:
+    with running(idle_seconds=IDLE_SECONDS) as server:
         with server.socket(LISTEN) as socket:
-            for _ in range(8):
+            for _ in range(15 * IDLE_SECONDS):
                 command(socket, "KeepAlive")
                 time.sleep(0.1)
             socket.send(pcm16(beeps(SENTENCE)))
@@ -212,10 +217,11 @@ def test_a_client_that_sends_too_fast_is_slowed_and_is_not_idle(pool, cached):
             socket.send(message)
         command(socket, "CloseStream")
 
-    with running(cached=cached, idle_seconds=0.3) as server, server.socket(LISTEN) as socket:
+    with running(cached=cached, idle_seconds=IDLE_SECONDS) as server, server.socket(LISTEN) as socket:
         server.backend.running.clear()
         sending = pool.submit(send_all, socket)
-        time.sleep(0.7)
+        wait_until(lambda: server.metric("tachy_audio_seconds_total", mode="live") >= 4)
+        time.sleep(1.25 * IDLE_SECONDS)
         assert 4 <= server.metric("tachy_audio_seconds_total", mode="live") <= 8
         server.backend.running.set()
         messages, close = read_to_close(socket)
@@ -230,7 +236,10 @@ def test_a_client_that_never_reads_is_dropped(pool):
         for _ in range(64):
             socket.send(event)
 
-    with running(idle_seconds=0.4) as server, server.socket(REALTIME, max_queue=1, max_size=None) as socket:
+    with (
+        running(idle_seconds=IDLE_SECONDS) as server,
+        server.socket(REALTIME, max_queue=1, max_size=None) as socket,
+    ):
         pool.submit(send_all, socket)
         wait_until(lambda: server.metric("tachy_requests_total", route="/v1/realtime") == 1)
         assert server.service.recognizer.open_streams == 0
