@@ -8,6 +8,7 @@ The figures are processor time of the whole process: scheduler, pipeline and the
 import argparse
 import asyncio
 import json
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,10 +21,12 @@ from tachy.scheduler import Scheduler
 from tachy_engines.backend import NO_TOKENS, Tokens
 from tachy_engines.batch_shapes import batch_shapes
 from tachy_engines.checkpoints.checkpoint import Checkpoint
-from tachy_engines.checkpoints.seeded import seeded_vocabulary
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig, HeadConfig, MelConfig, ModelConfig
 from tachy_engines.cpu.backend import FinishedStep
 from tachy_engines.live_layout import LiveLayout
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "scripts"))
+from seeding.weights import seeded_vocabulary
 
 CLIP_SECONDS = 7
 TOKENS_A_CLIP, WORDS_A_CLIP = 35, 21

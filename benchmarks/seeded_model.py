@@ -9,11 +9,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
-from tachy_engines.checkpoints.seeded import seeded_vocabulary, seeded_weights
-
 sys.path.append(str(Path(__file__).resolve().parents[1] / "scripts"))
+from seeding.shapes import PUBLISHED_SHAPES
 from seeding.transformers_format import write_transformers
+from seeding.weights import seeded_vocabulary, seeded_weights
 
 BIASES = {
     "parakeet-tdt-0.6b-v3": [6.5, -3, 1, 0, 0, 0],

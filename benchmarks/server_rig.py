@@ -180,9 +180,10 @@ def process(arguments: Sequence[str], log_path: Path) -> Iterator[tuple[str, int
 
 def _tiny_model(folder: Path) -> str:
     """Cache-aware, so that it serves every benchmark."""
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "scripts"))
+    from seeding.shapes import PUBLISHED_SHAPES
+    from seeding.weights import seeded_checkpoint
     from tachy_engines.checkpoints.folder import save_folder
-    from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
-    from tachy_engines.checkpoints.seeded import seeded_checkpoint
 
     shape = PUBLISHED_SHAPES["nemotron-speech-streaming-en-0.6b"]
     encoder = replace(

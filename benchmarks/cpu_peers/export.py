@@ -16,14 +16,12 @@ from pathlib import Path
 import onnx
 from nemo.collections.asr.models import ASRModel
 
-from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
-from tachy_engines.checkpoints.seeded import seeded_vocabulary, seeded_weights
-
 ROOT = Path(__file__).resolve().parents[2]
 sys.path += [str(ROOT / "benchmarks"), str(ROOT / "scripts")]
-from seeding.nemo_format import write_nemo  # noqa: E402
-
 from seeded_model import BIASES  # noqa: E402
+from seeding.nemo_format import write_nemo  # noqa: E402
+from seeding.shapes import PUBLISHED_SHAPES  # noqa: E402
+from seeding.weights import seeded_vocabulary, seeded_weights  # noqa: E402
 
 SHAPE = "parakeet-tdt-0.6b-v3"
 CONFIG = PUBLISHED_SHAPES[SHAPE]

@@ -1,1 +1,1 @@
-"""Seeded models in other programs' formats, and what those programs make of them."""
+"""Seeded models for tests and benchmarks, also in other programs' formats, and what those make of them."""

@@ -10,8 +10,8 @@ import ml_dtypes
 import numpy as np
 import sentencepiece
 
-from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
-from tachy_engines.checkpoints.seeded import seeded_weights
+from seeding.shapes import PUBLISHED_SHAPES
+from seeding.weights import seeded_weights
 from tachy_engines.config import MelConfig, ModelConfig
 
 TEXT = [

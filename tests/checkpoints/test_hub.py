@@ -7,6 +7,7 @@ import pytest
 from huggingface_hub import constants
 from safetensors.numpy import load_file, save
 
+from seeding.weights import seeded_checkpoint
 from support.local_hub import COMMIT, local_hub
 from support.model_files import refusal
 from support.oracles import NEMO_FILE, SHARDED_FOLDER, TRANSFORMERS_FOLDER
@@ -15,7 +16,6 @@ from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import HubBase
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.checkpoints.hub import download
-from tachy_engines.checkpoints.seeded import seeded_checkpoint
 from tachy_engines.config import HeadConfig, ModelConfig, Wav2Vec2Config
 
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from seeding.shapes import PUBLISHED_SHAPES
 from support.model_files import ABSENT, CONFIG, nemo_members, nemo_with_settings, refusal, write_tar
 from support.oracles import NEMO_FILE
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.checkpoints.layout import weight_shapes
 from tachy_engines.checkpoints.nemo_config import nemo_config, parse_nemo_yaml
-from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
 from tachy_engines.checkpoints.transformers_folder import transformers_config
 from tachy_engines.checkpoints.transformers_names import transformers_names
 

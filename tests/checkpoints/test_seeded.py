@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from support.oracles import ROOT
+from seeding.shapes import PUBLISHED_SHAPES
+from seeding.weights import seeded_checkpoint, seeded_vocabulary, seeded_weights
 from tachy.audio import sample_clip_path
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.checkpoints.assembly import assemble
-from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
-from tachy_engines.checkpoints.seeded import seeded_checkpoint, seeded_vocabulary, seeded_weights
 from tachy_engines.devices import open_backend
 from tachy_engines.encoder import open_encoder
 from tachy_engines.options import EngineOptions
@@ -50,8 +49,7 @@ def test_a_deep_model_keeps_frames_distinct_and_tokens_varied(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_every_format_of_a_seeded_model_is_the_same_model(name, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "scripts")
+def test_every_format_of_a_seeded_model_is_the_same_model(name, tmp_path):
     from seeding.nemo_format import write_nemo
     from seeding.transformers_format import write_transformers
 

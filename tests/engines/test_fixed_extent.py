@@ -6,9 +6,9 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from seeding.weights import seeded_checkpoint
 from support.tiny_models import CONFIGS, LONGEST, OPTIONS, babble
 from tachy_engines.backend import Clip
-from tachy_engines.checkpoints.seeded import seeded_checkpoint
 from tachy_engines.cpu.encoder import CpuEncoder
 from tachy_engines.graphs.builder import FP32
 from tachy_engines.graphs.encoder import encoder_graph

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tachy_engines.checkpoints.published import PUBLISHED_SHAPES
+from seeding.shapes import PUBLISHED_SHAPES
 from tachy_engines.cuda.buckets import encoder_buckets
 from tachy_engines.cuda.sizing import MAX_TENSOR_BYTES, fit_encoder
 from tachy_engines.errors import DeviceError

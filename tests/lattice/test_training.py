@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from seeding.weights import seeded_checkpoint
 from support.tiny_models import CONFIGS, OPTIONS
-from tachy_engines.checkpoints.seeded import seeded_checkpoint
 from tachy_engines.lattice.head import Head
 from tachy_engines.training.batches import collate, draw_groups, make_example
 from tachy_engines.training.trainable import TrainableHead

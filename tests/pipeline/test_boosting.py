@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
+from seeding.weights import seeded_vocabulary
 from support.tones import speak
 from tachy import OptionError
 from tachy.boosting.booster import MAX_PHRASES, Booster, checked_phrases
 from tachy.boosting.graph import Bonuses
 from tachy.boosting.word_counts import English, language_of
-from tachy_engines.checkpoints.seeded import seeded_vocabulary
 from tachy_engines.phrase_graph import MAX_GRAPH_BYTES
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import tachy
+from seeding.weights import seeded_checkpoint
 from support.tones import RATE, ToneBackend, tone_recognizer
 from tachy.audio import read_audio, sample_clip_path
 from tachy.live.utterances import join_results
 from tachy_engines.backend import Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.checkpoints.folder import save_folder
-from tachy_engines.checkpoints.seeded import seeded_checkpoint
 from tachy_engines.config import ConformerConfig, HeadConfig, MelConfig, ModelConfig
 from tachy_engines.cpu.backend import FinishedStep
 from tachy_engines.live_layout import LiveLayout

@@ -6,10 +6,10 @@ import sys
 import numpy as np
 from typer.testing import CliRunner
 
+from seeding.weights import seeded_checkpoint
 from support.recordings import plain
 from tachy.cli import app
 from tachy_engines.checkpoints.folder import save_folder
-from tachy_engines.checkpoints.seeded import seeded_checkpoint
 from tachy_engines.config import ConformerConfig, HeadConfig, MelConfig, ModelConfig
 
 TACHY = [sys.executable, "-m", "tachy.cli"]

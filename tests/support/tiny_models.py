@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from seeding.weights import seeded_checkpoint
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints.assembly import assemble
-from tachy_engines.checkpoints.seeded import seeded_checkpoint
 from tachy_engines.config import ConformerConfig, HeadConfig, MelConfig, ModelConfig, Wav2Vec2Config
 from tachy_engines.cpu.encoder import CpuEncoder
 from tachy_engines.devices import open_backend, resolve_devices

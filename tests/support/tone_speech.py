@@ -5,9 +5,9 @@ import json
 import numpy as np
 import soundfile
 
+from seeding.weights import seeded_weights
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.folder import save_folder
-from tachy_engines.checkpoints.seeded import seeded_weights
 from tachy_engines.config import ConformerConfig, HeadConfig, MelConfig, ModelConfig
 from tachy_engines.vocabulary import Vocabulary
 
