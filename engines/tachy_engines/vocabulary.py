@@ -78,8 +78,8 @@ class Vocabulary:
 
     @cached_property
     def is_punctuation(self) -> tuple[bool, ...]:
-        """Whether each piece is one punctuation mark, with or without a space before it."""
-        return tuple(piece.lstrip(WORD_MARK) in self.punctuation_marks for piece in self.pieces)
+        """Whether each piece is one silent mark, with or without a space before it."""
+        return tuple(piece.lstrip(WORD_MARK) in self.silent_marks for piece in self.pieces)
 
     @cached_property
     def punctuation_marks(self) -> frozenset[str]:
@@ -90,6 +90,11 @@ class Vocabulary:
             for character in piece
             if unicodedata.category(character).startswith("P")
         )
+
+    @cached_property
+    def silent_marks(self) -> frozenset[str]:
+        """Unicode counts as punctuation some signs that stand for a word."""
+        return self.punctuation_marks - frozenset("%&@#\u00a7")
 
     @cached_property
     def closing_marks(self) -> frozenset[str]:

@@ -40,6 +40,11 @@ def test_a_word_spans_its_tokens_and_punctuation_adds_no_time():
     assert [word.confidence for word in words] == pytest.approx([0.9, 0.6, 1])
 
 
+def test_a_sign_that_is_spoken_adds_its_time():
+    words, _ = spell_pieces("5", "%", ".")
+    assert [word[:3] for word in words] == [("5%.", 0, 0.16)]
+
+
 def test_words_make_the_vocabularys_text_however_the_tokens_arrive():
     generator = np.random.default_rng(0)
     for _ in range(1000):

@@ -33,6 +33,10 @@ class Head:
     def __init__(self, checkpoint: Checkpoint, options: EngineOptions) -> None:
         options = replace(options, precision=None)  # The precision is the encoder's.
         self._config = checkpoint.config.head
+        self._starts_word = checkpoint.vocabulary.starts_word
+        self._lone_spaces = [
+            token for token, text in enumerate(checkpoint.vocabulary.surfaces) if text == " "
+        ]
         self._greedy = GreedySearch(checkpoint, options)
         self._projection, self._decoder, self._joint = (
             open_session(checkpoint, {"graph": name}, build, options)
@@ -99,12 +103,20 @@ class Head:
         """At each node, the log-probabilities of the blank, of the next label and of each duration."""
         head, states = self._config, len(predictions)
         following = np.array([*labels, head.blank])
+        # A lone space is how a model chooses figures. Its liking for "19" must not count against "nineteen".
+        spelt = [
+            state
+            for state, label in enumerate(labels)
+            if self._starts_word[label] and label not in self._lone_spaces
+        ]
         scores = np.empty((len(frames), states, 2 + len(head.durations)), np.float32)
         step = max(1, _LOGITS_AT_ONCE // (states * max(head.outputs, head.joint_width)))
         for first in range(0, len(frames), step):
             part, out = frames[first : first + step], scores[first : first + step]
             window = np.tile(np.arange(len(part), dtype=np.int32), (states, 1))
             (logits,) = self._joint.run(None, {"encoded": part, "frames": window, "prediction": predictions})
+            for space in self._lone_spaces:
+                logits[spelt, :, space] = -np.inf
             tokens = _log_softmax(logits[..., : head.blank + 1])
             out[..., 0], out[..., 1] = tokens[..., -1].T, tokens[np.arange(states), :, following].T
             if head.durations:

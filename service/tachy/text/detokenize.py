@@ -30,6 +30,7 @@ class Alphabet:
     def __init__(self, vocabulary: Vocabulary, frame_samples: int) -> None:
         self.frame_samples = frame_samples
         self.marks = vocabulary.punctuation_marks
+        self.silent_marks = vocabulary.silent_marks
         self.closing_marks = vocabulary.closing_marks
         self.lacks_final_sigma = vocabulary.lacks_final_sigma
         self.actions = [self._action(vocabulary, token) for token in range(len(vocabulary.pieces))]
@@ -160,7 +161,7 @@ class Speller:
                 self.open_text, self._start, self._end, self._log_prob = "", frame, frame, log_prob
             self.open_text += run
             self._spaces = 0
-            if run not in marks:
+            if run not in self._alphabet.silent_marks:
                 self._end, self._log_prob = frame + span, min(self._log_prob, log_prob)
 
 
