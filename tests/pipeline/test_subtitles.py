@@ -1,6 +1,7 @@
 """Segments and subtitles."""
 
 import re
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -33,6 +34,12 @@ def test_segments_break_at_sentences_and_pauses():
     words = timed('Dr. J. Smith left. "Why?" he asked') + timed("and waited", start=2.7)
     texts = [segment.text for segment in transcript(words).segments]
     assert texts == ["Dr. J. Smith left.", '"Why?"', "he asked", "and waited"]
+
+
+def test_an_ordinal_ends_no_segment():
+    words = timed("Am 3. Mai waren es 20. Dann 2.5. Vyšlo 3. května.")
+    texts = [segment.text for segment in transcript(words).segments]
+    assert texts == ["Am 3. Mai waren es 20.", "Dann 2.5.", "Vyšlo 3. května."]
 
 
 def test_a_closing_mark_set_off_by_a_space_stays_with_its_sentence():
@@ -81,6 +88,63 @@ def test_cues_are_readable_in_order_and_complete(write):
 def test_no_word_is_left_alone_in_a_last_cue():
     lengths = [len(" ".join(lines).split()) for *_, lines in cues(to_srt(transcript(timed("word " * 17))))]
     assert sorted(lengths) == [8, 9]
+
+
+def lines_of(words):
+    return [lines for *_, lines in cues(to_srt(transcript(words)))]
+
+
+def test_cues_and_lines_break_at_clauses():
+    text = (
+        "The ferry leaves the harbour at dawn, and it reaches the northern islands before noon, "
+        "unless the wind turns against it."
+    )
+    assert lines_of(timed(text)) == [
+        ["The ferry leaves the harbour at dawn,"],
+        ["and it reaches the northern islands", "before noon,"],
+        ["unless the wind turns against it."],
+    ]
+
+
+# Words joined by _ must stay on one line.
+UNPUNCTUATED = {
+    "en": "the_rent of_the_windmill rose by_three_point_five_percent to_two_hundred_and_ten_dollars a_week",
+    "figures": "we paid Dr._Lee about_2.5_million_dollars for_a_share of_the_mine on_3_May",
+    "de": "die_Miete für_das_Haus an_der_Brücke stieg am_3._Mai um_drei_Komma_fünf_Prozent",
+    "es": "el_alquiler de_la_casa subió en_un_año a_treinta_y_cinco_mil_euros para_los_vecinos",
+    "fr": "le_loyer de_la_maison monte à_deux_mille_quatre_cents_euros pour_les_voisins du_quartier",
+    "it": "il_prezzo della_casa sul_fiume sale a_due_milioni di_euro per_i_vicini",
+    "pt": "o_preço da_casa subiu para_vinte_e_cinco_mil_reais em_um_ano com_a_crise",
+    "nl": "de_huur van_het_huis aan_de_gracht steeg met_drie_komma_vijf_procent in_een_jaar",
+    "pl": "cena za_dom nad_rzeką wzrosła do_stu o_dwadzieścia_pięć_procent w_maju",
+    "ru": "цена на_дом возле реки выросла на_двадцать_пять_процентов за_год для_всех",
+}
+
+
+@pytest.mark.parametrize("text", UNPUNCTUATED.values(), ids=UNPUNCTUATED)
+def test_no_line_ends_on_an_article_or_a_preposition_or_inside_a_number(text):
+    for shift in range(1, 42, 2):
+        phrases = ["x" * shift, *text.split() * 3]
+        allowed = set(accumulate(phrase.count("_") + 1 for phrase in phrases))
+        lines = [line for cue in lines_of(timed(" ".join(phrases).replace("_", " "))) for line in cue]
+        assert set(accumulate(len(line.split()) for line in lines)) <= allowed, lines
+
+
+def test_a_cue_ends_at_a_hesitation_unless_that_parts_a_phrase():
+    assert lines_of(timed("we left early") + timed("nobody minded", start=1.8)) == [
+        ["we left early"],
+        ["nobody minded"],
+    ]
+    assert lines_of(timed("We paid a small fortune, mostly for the") + timed("roof.", start=3.3)) == [
+        ["We paid a small fortune,", "mostly for the roof."]
+    ]
+    assert len(lines_of(timed("mostly for the") + timed("roof.", start=4))) == 2
+
+
+def test_no_line_parts_a_mark_from_its_word():
+    for shift in range(1, 42):
+        lines = lines_of(timed("x" * shift + " dit « viens » puis « reste » ; " * 6))
+        assert not [line for cue in lines for line in cue if line[0] in "»;" or line[-1] == "«"]
 
 
 def test_text_is_never_taken_for_markup():

@@ -1,16 +1,16 @@
 """Transcripts as SubRip and WebVTT subtitles."""
 
 import html
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tachy.text.transcript import Transcript, Word, join_words
+from tachy.text.clauses import BreakCosts
+from tachy.text.cue_layout import LINE_CHARACTERS, MAX_CUE_MS, lay_out
+from tachy.text.transcript import Segment, Transcript, Word, ends_sentence, join_words
 
 __all__ = ["to_srt", "to_vtt"]
 
-LINE_CHARACTERS = 42
-MAX_CUE_MS = 7000
+LONGEST_PAUSE_IN_A_CUE = 2.0
 COMFORTABLE_CUE_MS = 1000
 """A shorter cue stays up this long, if the next one leaves it room."""
 
@@ -48,16 +48,35 @@ def _clock(ms: int, decimal_mark: str) -> str:
 
 
 def _cues(transcript: Transcript, label_in_text: bool) -> list[Cue]:
-    cues = []
-    for segment in transcript.segments:
-        label = f"[Channel {segment.channel}] " if label_in_text and segment.channel is not None else ""
-        room = LINE_CHARACTERS - len(label)
-        words = [part for word in segment.words for part in _broken_to_fit(word, room)]
-        for group in _even_groups(words, label):
-            start_ms, end_ms = round(group[0].start * 1000), round(group[-1].end * 1000)
-            cues.append(Cue(start_ms, end_ms, _lines(group, label), segment.channel))
+    cues, costs = [], BreakCosts(transcript.words)
+    for sentence in _sentences(transcript.segments):
+        channel = sentence[0].channel
+        label = f"[Channel {channel}] " if label_in_text and channel is not None else ""
+        words = [part for word in sentence for part in _broken_to_fit(word, LINE_CHARACTERS - len(label))]
+        for lines in lay_out(words, costs.between(words), len(label)) if words else ():
+            start_ms, end_ms = round(lines[0][0].start * 1000), round(lines[-1][-1].end * 1000)
+            first, *rest = map(join_words, lines)
+            cues.append(Cue(start_ms, end_ms, [label + first, *rest], channel))
     cues.sort(key=lambda cue: cue.start_ms)
     return _timed(cues, round(transcript.duration * 1000))
+
+
+def _sentences(segments: list[Segment]) -> list[list[Word]]:
+    """Segments, joined again where a speaker only hesitated: that may be just after "the"."""
+    sentences: list[list[Word]] = []
+    latest: dict[int | None, list[Word]] = {}
+    for segment in segments:
+        before = latest.get(segment.channel)
+        if (
+            before
+            and segment.start - before[-1].end < LONGEST_PAUSE_IN_A_CUE
+            and not ends_sentence(before, segment.words[0])
+        ):
+            before += segment.words
+        else:
+            sentences.append(list(segment.words))
+            latest[segment.channel] = sentences[-1]
+    return sentences
 
 
 def _broken_to_fit(word: Word, room: int) -> Iterator[Word]:
@@ -68,41 +87,6 @@ def _broken_to_fit(word: Word, room: int) -> Iterator[Word]:
             for place in (first, first + room)
         )
         yield word._replace(word=text[first : first + room], start=start, end=end)
-
-
-def _even_groups(words: list[Word], label: str) -> list[list[Word]]:
-    """As few cues as will do, of about equal length, so that no word is left alone at the end."""
-    fullest = _groups(words, label, math.inf)
-    if len(fullest) > 1:
-        for limit in range(len(join_words(words)) // len(fullest), 2 * LINE_CHARACTERS, 6):
-            if len(groups := _groups(words, label, limit)) <= len(fullest):
-                return groups
-    return fullest
-
-
-def _groups(words: list[Word], label: str, max_characters: float) -> list[list[Word]]:
-    groups: list[list[Word]] = []
-    for word in words:
-        longer = [*groups[-1], word] if groups else []
-        if (
-            longer
-            and (word.end - longer[0].start) * 1000 <= MAX_CUE_MS
-            and len(join_words(longer)) <= max_characters
-            and max(map(len, _lines(longer, label))) <= LINE_CHARACTERS
-        ):
-            groups[-1] = longer
-        else:
-            groups.append([word])
-    return groups
-
-
-def _lines(words: list[Word], label: str) -> list[str]:
-    """One line if it fits, else the two most even ones."""
-    whole = label + join_words(words)
-    if len(whole) <= LINE_CHARACTERS:
-        return [whole]
-    pairs = ([label + join_words(words[:cut]), join_words(words[cut:])] for cut in range(1, len(words)))
-    return min(pairs, key=lambda pair: max(map(len, pair)))
 
 
 def _timed(cues: list[Cue], duration_ms: int) -> list[Cue]:

@@ -19,7 +19,11 @@ _SPACE_IN_UNSPACED_TEXT = re.compile(f"(?<=[{UNSPACED_SCRIPTS}]) (?=[{UNSPACED_S
 _SENTENCE_END = re.compile("[.?!\u2026\u3002\uff01\uff1f\u061f\u0964][\"')\\]\u201d\u2019\u00bb]*$")
 _CLOSING_MARKS = re.compile("[)\\]\u201d\u00bb]+")
 """French sets them off with a space, which makes them words."""
-_ABBREVIATION = re.compile(r"(?i:mrs?|ms|dr|prof|st|vs)\.|[A-HJ-Z]\.|(\w\.){2,}")
+_ABBREVIATION = re.compile(r"(?i:mrs?|ms|dra?|prof|st|vs|sra?|nr)\.|[A-HJ-Z]\.|([^\W\d]\.){2,}")
+_ORDINAL = re.compile(r"\d{1,4}\.")
+_AFTER_GERMAN_ORDINAL = re.compile(
+    r"(Januar|Februar|März|April|Mai|Ju[nl]i|August|September|Oktober|November|Dezember|Jahrhunderts?)\b"
+)
 
 
 class Word(NamedTuple):
@@ -110,6 +114,18 @@ def combine_channels(channels: Sequence[Transcript], warnings: tuple[str, ...]) 
     return Transcript(join_words(words), words, duration, language, warnings, tuple(channels))
 
 
+def ends_sentence(words: Sequence[Word], following: Word) -> bool:
+    word = words[-2] if len(words) > 1 and _CLOSING_MARKS.fullmatch(words[-1].word) else words[-1]
+    return bool(_SENTENCE_END.search(word.word)) and not is_abbreviation(word, following)
+
+
+def is_abbreviation(word: Word, following: Word) -> bool:
+    """Whether its full stop ends no sentence, as in "Dr. Lee" and "am 3. Mai"."""
+    if _ORDINAL.fullmatch(word.word):
+        return following.word[:1].islower() or bool(_AFTER_GERMAN_ORDINAL.match(following.word))
+    return bool(_ABBREVIATION.fullmatch(word.word))
+
+
 def _sentences(words: Iterable[Word]) -> Iterable[list[Word]]:
     sentence: list[Word] = []
     for word in words:
@@ -126,10 +142,7 @@ def _breaks_between(sentence: list[Word], following: Word) -> bool:
         return False
     if round(following.start - sentence[-1].end, 3) >= SEGMENT_PAUSE_SECONDS:
         return True
-    word = sentence[-1]
-    if len(sentence) > 1 and _CLOSING_MARKS.fullmatch(word.word):
-        word = sentence[-2]
-    return bool(_SENTENCE_END.search(word.word)) and not _ABBREVIATION.fullmatch(word.word)
+    return ends_sentence(sentence, following)
 
 
 def _shortened(words: list[Word]) -> Iterable[list[Word]]:
