@@ -5,6 +5,7 @@
 wer_points     the word error rate in percent; the mean over languages where a set has several
 lost           reference words deleted in runs of four or more
 words_written  for the sets that hold no speech
+language_*     for a set in several languages: how often the reported one is right, and of how many clips
 
 docs/accuracy.md describes the folder and its sets.
 """
@@ -19,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import tachy
 from quality.modes import live_transcript, transcribe_sets
-from quality.scores import score
+from quality.scores import language_score, score
 from quality.sets import SETS, Recording
 from tachy.audio import SAMPLE_RATE
 from tachy_engines.checkpoints import DEFAULT_MODEL
@@ -69,7 +70,10 @@ def main() -> None:
                 recordings = sets[name]
                 minutes = round(sum(len(r.samples) for r in recordings) / SAMPLE_RATE / 60, 1)
                 line = {"set": name, "mode": mode, "recordings": len(recordings), "minutes": minutes}
-                print(json.dumps(line | score(recordings, [t.text for t in transcripts])), flush=True)
+                line |= score(recordings, [t.text for t in transcripts])
+                if mode == "file":
+                    line |= language_score(recordings, transcripts)
+                print(json.dumps(line), flush=True)
                 if options.texts:
                     save_texts(options.texts / f"{name}.{mode}.jsonl", recordings, transcripts)
 

@@ -8,6 +8,8 @@ from statistics import mean
 from kaldialign import align
 
 from quality.sets import Recording
+from tachy import Transcript
+from tachy.text.languages import base_code
 from tachy.text.wer import choose_normalizer, normalized_words
 
 LOST_RUN = 4
@@ -41,6 +43,20 @@ def score(recordings: Sequence[Recording], hypotheses: Sequence[str]) -> dict:
     if len(rates) > 1:
         figures["wer_points_by_language"] = {language: round(rate, 1) for language, rate in rates.items()}
     return figures
+
+
+def language_score(recordings: Sequence[Recording], transcripts: Sequence[Transcript]) -> dict:
+    """For a set in several languages, and over its clips whose reference has five words or more."""
+    if len({recording.language for recording in recordings}) < 2:
+        return {}
+    right = [
+        base_code(transcript.language) == recording.language
+        for recording, transcript in zip(recordings, transcripts, strict=True)
+        if len(recording.text.split()) >= 5
+    ]
+    return (
+        {"language_right_percent": round(100 * mean(right), 1), "language_clips": len(right)} if right else {}
+    )
 
 
 def _edit(expected: str, heard: str) -> str | None:

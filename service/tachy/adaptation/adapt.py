@@ -10,6 +10,7 @@ import numpy as np
 
 from tachy.adaptation.clips import Lesson, choose_set_aside, encode_lessons, read_lessons
 from tachy.batch.manifest import common_language
+from tachy.text.languages import ModelLanguages
 from tachy.text.wer import choose_normalizer, count_errors
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
@@ -63,6 +64,8 @@ def adapt_model(
         if len(skipped) <= _SKIPS_SHOWN:
             log.warning("%s, line %d is left out: %s", manifest, line, problem)
 
+    for warning in ModelLanguages(checkpoint).choose(language).warnings:
+        log.warning("%s", warning)
     lessons = read_lessons(manifest, checkpoint, language, skip)
     choose_set_aside(lessons)  # Refuses too few clips before the engine is built.
     if not any(character.isalnum() for lesson in lessons for character in lesson.text):

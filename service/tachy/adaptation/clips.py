@@ -40,7 +40,6 @@ class Lesson(NamedTuple):
 def read_lessons(manifest: Path, checkpoint: Checkpoint, language: str | None, skip: Skip) -> list[Lesson]:
     entries = read_manifest(manifest)
     labeller, prompts = Labeller(checkpoint.vocabulary), checkpoint.config.prompts
-    choose_prompt(prompts, language)
     shouted = "".join(entry.text or "" for entry in entries if isinstance(entry, Entry)).isupper()
     lessons = []
     for entry in entries:

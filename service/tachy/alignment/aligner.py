@@ -10,8 +10,8 @@ from tachy.alignment.hearing import Hearing
 from tachy.alignment.stretches import Divider, Stretch, matching_runs
 from tachy.alignment.words import WrittenWord, heard_words, written_words
 from tachy.audio import AudioError, AudioSource, open_audio
-from tachy.text.languages import choose_prompt
-from tachy.text.transcript import Transcript, Word, join_words
+from tachy.text.languages import ModelLanguages
+from tachy.text.transcript import Transcript, Word, detecting_language, join_words
 from tachy_engines.backend import Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.encoder import FrozenEncoder
@@ -30,7 +30,8 @@ class Alignment:
 
     def __init__(self, checkpoint: Checkpoint, text: str, language: str | None = None) -> None:
         self._checkpoint = checkpoint
-        self._prompt, self._language = choose_prompt(checkpoint.config.prompts, language)
+        self._languages = ModelLanguages(checkpoint)
+        self._prompt, self._language, self._warnings = self._languages.choose(language)
         if _CUE_TIMES.search(text):
             raise OptionError("The text is subtitles. Take out their numbers and times, and give the words.")
         if text.startswith("{\\rtf"):
@@ -63,8 +64,9 @@ class Alignment:
             timed = self._time(spoken, hearing, head)
             in_text = [next(timed) if word.key else None for word in self._words]
         words = _apart(_filled(self._words, in_text), math.floor(reader.seconds * 1000) / 1000)
-        warnings = (*reader.warnings, *_doubts(spoken, words))
-        return Transcript(join_words(words), words, reader.seconds, self._language, warnings)
+        warnings = (*self._warnings, *reader.warnings, *_doubts(spoken, words))
+        transcript = Transcript(join_words(words), words, reader.seconds, self._language, warnings)
+        return detecting_language(transcript, self._languages.codes)
 
     def _time(self, words: Sequence[WrittenWord], hearing: Hearing, head: Head) -> Iterator[Word | None]:
         heard = heard_words(hearing.tokens, self._checkpoint.vocabulary)

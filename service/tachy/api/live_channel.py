@@ -6,7 +6,6 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from tachy.api.service import close_what_opened
-from tachy.api.upload_job import unheeded_language
 from tachy.audio import SAMPLE_RATE
 from tachy.live.stream import Stream
 from tachy.live.utterances import LiveResult
@@ -50,8 +49,6 @@ class Lane:
             self._open_stream(options, opening)
         self._stream, self.options = opening.result(), options
         self.warnings = list(self._stream.warnings)
-        if not self._recognizer.checkpoint.config.prompts:
-            self.warnings += unheeded_language(options.request.language)
         self._relay = self._tasks.create_task(self._pass_on(self._stream, self.fed_seconds))
 
     async def change(self, options: LaneOptions) -> None:

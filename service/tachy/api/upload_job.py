@@ -11,8 +11,7 @@ from tachy.api.middleware import exchange_of
 from tachy.api.refusals import ClientLeft, let_go_of_audio
 from tachy.api.service import Service
 from tachy.pipeline.request import RequestOptions
-from tachy.text.languages import DETECT
-from tachy.text.transcript import Transcript, Word
+from tachy.text.transcript import Transcript, Word, detects_language
 
 MANY_WORDS = 500
 
@@ -29,7 +28,7 @@ class UploadJob:
         *,
         partial: bool = False,
     ) -> None:
-        self._exchange, self._language = exchange_of(request), options.language
+        self._exchange = exchange_of(request)
         self._words: list[Word] = []
         self._finished = False
         self._changed = asyncio.Event()
@@ -70,8 +69,6 @@ class UploadJob:
         transcript = self._future.result()
         self._exchange.audio_seconds = transcript.duration
         self._exchange.warnings += transcript.warnings
-        if transcript.language is None:
-            self._exchange.warnings += unheeded_language(self._language)
         return transcript
 
     def _on_words(self, words: list[Word]) -> None:
@@ -85,13 +82,7 @@ class UploadJob:
         self._changed.set()
 
 
-def unheeded_language(language: str | None) -> list[str]:
-    """The warning for a model that takes no language. Clients send English unasked, so it draws none."""
-    if (language or "en").lower().replace("_", "-").partition("-")[0] in ("en", "english", *DETECT):
-        return []
-    return ["`language` had no effect: this model cannot be told the language."]
-
-
-async def rendered(transcript: Transcript, render: Callable[[], T]) -> T:
-    """Hours of words take long enough to write out that live streams would notice."""
-    return await asyncio.to_thread(render) if len(transcript.words) > MANY_WORDS else render()
+async def rendered(transcript: Transcript, render: Callable[[], T], *, reads_language: bool = False) -> T:
+    """Live streams would notice hours of words being written out, or the language detector loading."""
+    slow = len(transcript.words) > MANY_WORDS or (reads_language and detects_language(transcript))
+    return await asyncio.to_thread(render) if slow else render()

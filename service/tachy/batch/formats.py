@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tachy.batch.inputs import Item
 from tachy.text.subtitles import to_srt, to_vtt
-from tachy.text.transcript import Transcript, Word, join_words
+from tachy.text.transcript import Transcript, Word, detects_language, join_words
 
 Format = Literal["text", "jsonl", "srt", "vtt"]
 Outcome = Transcript | str
@@ -56,7 +56,7 @@ def _record(item: Item, outcome: Outcome) -> dict[str, Any]:
     record["words"] = word_records(outcome.words)
     if outcome.channels:
         record["channels"] = [{"channel": n, "text": one.text} for n, one in enumerate(outcome.channels)]
-    if outcome.language:
+    if outcome.language or detects_language(outcome):
         record["language"] = outcome.language
     if outcome.warnings:
         record["warnings"] = outcome.warnings

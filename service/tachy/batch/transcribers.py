@@ -14,7 +14,8 @@ from tachy.batch.runner import Results
 from tachy.live.utterances import join_results
 from tachy.pipeline.request import RequestOptions
 from tachy.recognizer import Recognizer
-from tachy.text.transcript import Transcript
+from tachy.text.languages import ModelLanguages
+from tachy.text.transcript import Transcript, detecting_language, with_warnings
 
 log = logging.getLogger("tachy")
 
@@ -53,9 +54,7 @@ def transcribe_files(
     with closing(results):
         for result in results:
             if common and isinstance(result, Transcript):
-                result = replace(
-                    result, warnings=tuple(text for text in result.warnings if text not in common)
-                )
+                result = with_warnings(result, tuple(text for text in result.warnings if text not in common))
             yield result
 
 
@@ -67,6 +66,7 @@ def live_streams(
 ) -> Results:
     """Each recording goes through a live stream of its own, as fast as the model takes it."""
     common = check_request(recognizer, request)
+    languages = ModelLanguages(recognizer.checkpoint).codes
 
     def listen(source: AudioSource) -> Transcript | AudioError:
         try:
@@ -81,7 +81,9 @@ def live_streams(
                 stream.finish()
                 transcript = join_results(stream)
                 warnings = (*audio.warnings, *(text for text in stream.warnings if text not in common))
-                return replace(transcript, duration=audio.seconds, warnings=warnings)
+                return detecting_language(
+                    replace(transcript, duration=audio.seconds, warnings=warnings), languages
+                )
         except AudioError as error:
             return error
 

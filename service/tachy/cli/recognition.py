@@ -28,7 +28,7 @@ class ChannelMode(StrEnum):
     separate = "separate"
 
 
-Language = Annotated[str | None, setting("language", "A code such as de or en-US, for models that take one.")]
+Language = Annotated[str | None, setting("language", "A code such as de or en-US. Detected if left out.")]
 
 
 def request_flags(without: Collection[str] = ()) -> Callable[[Command], Command]:

@@ -11,6 +11,7 @@ from tachy.pipeline.request import PreparedRequest, RequestOptions
 from tachy.scheduler import Priority, Scheduler
 from tachy.scheduler.threads import Workers, usable_cores
 from tachy.text.detokenize import Alphabet, Speller, ending_by
+from tachy.text.languages import ModelLanguages
 from tachy.text.transcript import Word
 from tachy_engines.backend import Clip, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
@@ -58,14 +59,14 @@ class Pipeline:
         self.decoders = DecoderPool(processes, scheduler.max_clip_samples)
         self.at_work: dict[Failable, None] = {}
         self.closed = False
-        self._prompts = checkpoint.config.prompts
+        self.languages = ModelLanguages(checkpoint)
         self._normalizes = not isinstance(encoder, ConformerConfig) or encoder.mel.normalize
         scheduler.on_failure(self._fail_all)
 
     def prepare(self, options: RequestOptions) -> PreparedRequest:
         if self.closed:
             raise RecognizerClosed
-        return PreparedRequest(options, self._prompts, self.booster)
+        return PreparedRequest(options, self.languages, self.booster)
 
     def send(self, clip: Clip, priority: Priority, start: int = 0, power: float | None = None) -> Sent:
         """`power` is the samples' mean square, where it is known."""

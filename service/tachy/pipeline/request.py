@@ -1,6 +1,6 @@
 """What a caller asks of a recording or a stream. A new option is a field of `RequestOptions`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -10,7 +10,7 @@ from tachy.audio.errors import NO_LIMITS
 from tachy.boosting.booster import NO_BOOST, Booster, checked_phrases
 from tachy.filters.respelling import RespellingFilter
 from tachy.filters.stage import WordFilter, WordStage
-from tachy.text.languages import DETECT, choose_prompt
+from tachy.text.languages import DETECT, ModelLanguages
 from tachy_engines.errors import OptionError
 
 Channels = Literal["mix", "separate"]
@@ -47,10 +47,10 @@ class RequestOptions:
 class PreparedRequest:
     """Options, and what one model makes of them. Many recordings may share it."""
 
-    def __init__(self, options: RequestOptions, prompts: Mapping[str, int], booster: Booster) -> None:
+    def __init__(self, options: RequestOptions, languages: ModelLanguages, booster: Booster) -> None:
         self.options = options
-        self.prompt, self.language = choose_prompt(prompts, options.language)
-        """`language` is the model's name for the prompt, if it takes one."""
+        self.prompt, self.language, self._language_warnings = languages.choose(options.language)
+        """`language` is the model's name for the one that was asked for, if it is known to have it."""
         self.separate = options.channels == "separate"
         self.open_audio = options.audio_opener()
         self.compiled = False
@@ -66,7 +66,7 @@ class PreparedRequest:
         """The slow part, which `submit` leaves to a reader thread: a new list takes tens of milliseconds."""
         if not self.compiled:
             boost = self._booster.compile(tuple(self.options.boost))
-            self.phrases, self.warnings = boost.graph, boost.warnings
+            self.phrases, self.warnings = boost.graph, self._language_warnings + boost.warnings
             self.filters = [RespellingFilter(boost.respeller)] if boost.respeller else []
             self.compiled = True
         return self

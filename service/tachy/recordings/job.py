@@ -9,7 +9,7 @@ from tachy.filters.stage import WordStage
 from tachy.pipeline.pipeline import Pipeline, RecognizerClosed
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.hearing import ChannelHearing
-from tachy.text.transcript import Transcript, Word, combine_channels, join_words
+from tachy.text.transcript import Transcript, Word, combine_channels, detecting_language, join_words
 from tachy_engines.config import SAMPLE_RATE
 
 OnWords = Callable[[list[Word]], object]
@@ -103,7 +103,8 @@ class Job:
         for hearing, _, words in channels:
             duration, language = (hearing.length or 0) / SAMPLE_RATE, hearing.language or request.language
             transcripts.append(Transcript(join_words(words), words, duration, language, warnings))
-        return combine_channels(transcripts, warnings) if request.separate else transcripts[0]
+        whole = combine_channels(transcripts, warnings) if request.separate else transcripts[0]
+        return detecting_language(whole, self.pipeline.languages.codes)
 
     def _end(self, outcome: Transcript | BaseException) -> bool:
         try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -87,6 +88,13 @@ def detecting_language(transcript: Transcript, candidates: tuple[str, ...]) -> T
 def detects_language(transcript: Transcript) -> bool:
     """Whether its language comes from its text. Asking costs no detection."""
     return "_candidates" in vars(transcript)
+
+
+def with_warnings(transcript: Transcript, warnings: tuple[str, ...]) -> Transcript:
+    """`dataclasses.replace` would read the language."""
+    changed = copy(transcript)
+    vars(changed)["warnings"] = warnings
+    return changed
 
 
 def join_words(words: Iterable[Word]) -> str:

@@ -18,7 +18,7 @@ from tachy.api.service import Service
 from tachy.api.upload_job import UploadJob, rendered
 from tachy.api.uploads import Upload, body_chunks
 from tachy.audio.signatures import container_of
-from tachy.text.transcript import Transcript
+from tachy.text.transcript import Transcript, detects_language
 
 DEFAULT_UTTERANCE_PAUSE = 0.8
 _HEAD_BYTES = 64
@@ -42,7 +42,7 @@ async def transcribe(service: Service, request: Request, send: Send) -> None:
         options = replace(query.options, channels="separate") if query.multichannel else query.options
         with UploadJob(service, request, audio, options) as job:
             transcript = await job.transcript()
-        if extras.detect_language and transcript.language is None:
+        if extras.detect_language and not detects_language(transcript) and transcript.language is None:
             exchange.warnings.append(NO_DETECTION)
         model, info = bodies.model_identity(service.recognizer.checkpoint)
         metadata: dict[str, Any] = {
@@ -58,7 +58,9 @@ async def transcribe(service: Service, request: Request, send: Send) -> None:
         if exchange.warnings:
             metadata["warnings"] = bodies.warning_list(exchange.warnings)
         response = await rendered(
-            transcript, lambda: Json({"metadata": metadata, "results": _results(transcript, query, extras)})
+            transcript,
+            lambda: Json({"metadata": metadata, "results": _results(transcript, query, extras)}),
+            reads_language=extras.detect_language,
         )
         await response(request.scope, request.receive, send)
 
@@ -131,6 +133,6 @@ def _channel(track: Transcript, query: Query, extras: Extras) -> dict[str, Any]:
     if extras.paragraphs:
         alternative["paragraphs"] = bodies.paragraphs(track.segments)
     channel: dict[str, Any] = {"alternatives": [alternative]}
-    if extras.detect_language and track.language:
-        channel["detected_language"] = track.language
+    if extras.detect_language and (track.language or detects_language(track)):
+        channel["detected_language"] = track.language or "unknown"
     return channel

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from tachy.text.languages import DETECT
-from tachy.text.transcript import Segment, Transcript, Word, join_words
+from tachy.text.transcript import Segment, Transcript, Word, detects_language, join_words
 
 _LEAST_CONFIDENCE = 1e-9
 
@@ -38,7 +38,7 @@ def usage(seconds: float) -> dict[str, Any]:
 
 
 def verbose(transcript: Transcript, granularities: Collection[str], language: str | None) -> dict[str, Any]:
-    asked = None if (language or "").lower() in DETECT else language
+    asked = None if (language or "").lower() in DETECT or detects_language(transcript) else language
     body = {
         "task": "transcribe",
         "language": transcript.language or asked or "unknown",

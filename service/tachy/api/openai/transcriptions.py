@@ -19,7 +19,7 @@ from tachy.api.upload_job import UploadJob, rendered
 from tachy.api.uploads import Upload, read_form
 from tachy.pipeline.request import RequestOptions
 from tachy.text.subtitles import to_srt, to_vtt
-from tachy.text.transcript import Transcript
+from tachy.text.transcript import Transcript, detects_language
 
 FORMATS = ("json", "text", "srt", "vtt", "verbose_json")
 NO_SPEAKERS = "the model does not tell speakers apart"
@@ -62,7 +62,11 @@ async def transcribe(service: Service, request: Request, send: Send) -> None:
                 await _send_events(job, options, exchange, send, service.settings.idle_seconds)
                 return
             transcript = await job.transcript()
-        response = await rendered(transcript, lambda: _response(transcript, options, exchange.warnings))
+        response = await rendered(
+            transcript,
+            lambda: _response(transcript, options, exchange.warnings),
+            reads_language=options.format == "verbose_json",
+        )
         await response(request.scope, request.receive, send)
 
 
@@ -116,7 +120,7 @@ def _response(transcript: Transcript, options: Options, warnings: list[str]) -> 
 
 def _extras(transcript: Transcript, options: Options, warnings: list[str]) -> dict[str, Any]:
     extras: dict[str, Any] = {}
-    if transcript.language:
+    if not detects_language(transcript) and transcript.language:  # Only verbose_json pays for detection.
         extras["languages"] = [{"code": transcript.language.partition("-")[0]}]
     if options.logprobs:
         extras["logprobs"] = bodies.logprobs(transcript.words)
