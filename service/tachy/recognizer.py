@@ -21,6 +21,7 @@ from tachy.pipeline.request import RECORDINGS_ONLY, PreparedRequest, RequestOpti
 from tachy.recordings.future import JobFuture
 from tachy.recordings.read_ahead import ReadAhead
 from tachy.scheduler import Priority, Scheduler
+from tachy.system.quota import Quota
 from tachy.text.transcript import Transcript, Word
 from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 from tachy_engines.checkpoints.checkpoint import Checkpoint
@@ -50,13 +51,18 @@ class Recognizer:
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, scheduler: Scheduler, max_streams: int = DEFAULT_STREAMS
+        self,
+        checkpoint: Checkpoint,
+        scheduler: Scheduler,
+        max_streams: int = DEFAULT_STREAMS,
+        quota: Callable[[int], Quota] = Quota,
     ) -> None:
         self.checkpoint = checkpoint
         self.scheduler = scheduler
-        self.max_streams = max_streams
+        if scheduler.live:  # A built folder may hold fewer slots than were asked for.
+            max_streams = min(max_streams, scheduler.live.slots * len(scheduler.devices))
+        self.max_streams, self._streams = max_streams, quota(max_streams)
         self._pipeline = Pipeline(checkpoint, scheduler)
-        self._open_streams = 0
         self._lock = threading.Lock()
 
     def transcribe(
@@ -132,16 +138,14 @@ class Recognizer:
         request = self._prepare(options, keywords).compile()
         if self.scheduler.failure:
             raise self.scheduler.failure
-        with self._lock:
-            if self._open_streams >= self.max_streams:
-                raise TooManyStreams(self.max_streams)
-            self._open_streams += 1
+        if not self._streams.take():
+            raise TooManyStreams(self.max_streams)
         listener = CachedListener if self.scheduler.live else WindowedListener
-        return Stream(self._pipeline, listener, request, endpointing, interim, self._stream_ended)
+        return Stream(self._pipeline, listener, request, endpointing, interim, self._streams.give_back)
 
     @property
     def open_streams(self) -> int:
-        return self._open_streams
+        return self._streams.used
 
     def close(self) -> None:
         """Work under way fails with an error that says so."""
@@ -163,7 +167,3 @@ class Recognizer:
         elif keywords:
             options = replace(options, **keywords)
         return self._pipeline.prepare(options)
-
-    def _stream_ended(self) -> None:
-        with self._lock:
-            self._open_streams -= 1

@@ -155,12 +155,12 @@ def test_an_upload_that_stalls_or_breaks_off_frees_its_place(wav):
         with server.begin_post("/v1/listen", len(wav)) as connection:
             connection.sendall(wav[:100])
             assert connection.recv(12) == b"HTTP/1.1 408"
-        wait_until(lambda: not server.service.open_requests)
+        wait_until(lambda: not server.service.requests.used)
         server.service.settings = server.service.settings.model_copy(update={"idle_seconds": 60})
         connection = server.begin_post("/v1/listen", len(wav))
-        wait_until(lambda: server.service.open_requests)
+        wait_until(lambda: server.service.requests.used)
         vanish(connection)
-        wait_until(lambda: not server.service.open_requests)
+        wait_until(lambda: not server.service.requests.used)
         assert server.post(wav).status_code == 200
 
 

@@ -15,7 +15,7 @@ from tachy.recognizer import Recognizer
 from tachy.scheduler import Priority, Scheduler
 from tachy.server.remote.counters import HostValue, SharedCounters
 from tachy.server.remote.host import Host
-from tachy.server.remote.recognizer import RemoteRecognizer
+from tachy.server.remote.recognizer import remote_recognizer
 from tachy.server.remote.wire import socket_pair
 from tachy_engines.backend import Clip
 from tachy_engines.devices import open_backend
@@ -30,7 +30,7 @@ def proxies(recognizer, count=1):
         for row in range(count):
             near, far = socket_pair()
             host.attach(near, row)
-            remotes.append(stack.enter_context(RemoteRecognizer(stack.enter_context(far), counters, row)))
+            remotes.append(stack.enter_context(remote_recognizer(stack.enter_context(far), counters, row)))
         yield remotes
 
 

@@ -84,6 +84,6 @@ def replicas():
     names = ray.util.list_named_actors(all_namespaces=True)
     actors = [ray.get_actor(**name) for name in names if name["name"].startswith("SERVE_REPLICA")]
     return [
-        Replica(actor, *on_service(actor, lambda s: (os.getpid(), s.open_requests, len(s.sessions))))
+        Replica(actor, *on_service(actor, lambda s: (os.getpid(), s.requests.used, len(s.sessions))))
         for actor in actors
     ]

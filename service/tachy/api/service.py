@@ -11,12 +11,13 @@ from typing import Any, Literal
 from starlette.types import Message, Receive
 
 from tachy.api.metrics import Metrics
+from tachy.api.peers import Peers
 from tachy.api.refusals import Refusal
 from tachy.api.settings import ServerSettings
-from tachy.api.shared_limits import Peers
 from tachy.audio import SAMPLE_RATE, AudioLimits
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Scheduler
+from tachy.system.quota import Quota
 
 Status = Literal["starting", "ready", "draining", "failed"]
 
@@ -56,7 +57,7 @@ class Service:
         """Set once the model is ready, or has failed to open."""
         self._failed = asyncio.Event()
         self.started_at = int(time.time())
-        self.open_requests = 0
+        self.requests = Quota(settings.max_requests)
         self.sessions: set[Callable[[], None]] = set()
         """For each open socket, a call that makes it send its last words and close."""
         self._open_recognizer = open_recognizer
@@ -64,7 +65,7 @@ class Service:
         self._max_queued_samples = 0.0
         self._upload_timers: set[asyncio.Timeout] = set()
         self.metrics.ready.set_function(lambda: self.status == "ready")
-        self.metrics.open_requests.set_function(lambda: self.open_requests)
+        self.metrics.open_requests.set_function(lambda: self.requests.used)
 
     @property
     def has_opened(self) -> bool:
@@ -103,7 +104,7 @@ class Service:
         """Refuse new work, and return when accepted work is done. Streams get `drain_seconds` to end."""
         self.stop_accepting()
         deadline = time.monotonic() + self.settings.drain_seconds
-        while self.open_requests or self.sessions:
+        while self.requests.used or self.sessions:
             if time.monotonic() >= deadline:
                 for wind_up in list(self.sessions):
                     wind_up()
@@ -132,10 +133,9 @@ class Service:
         """Taken before the body is read. A request that has one is never refused for load."""
         self.require_ready()
         limit = self.settings.max_requests
-        if not self.peers.take_request(self.open_requests, limit):
+        if not self.requests.take():
             message = f"The server has its limit of {limit} requests under way (--max-requests)."
             raise Refusal(429, "too_many_requests", f"{message} Try again shortly.")
-        self.open_requests += 1
         try:
             if self.recognizer.scheduler.queued_samples >= self._max_queued_samples:
                 seconds = self._max_queued_samples / SAMPLE_RATE
@@ -143,8 +143,7 @@ class Service:
                 raise Refusal(429, "queue_full", f"{message} Try again shortly.")
             yield
         finally:
-            self.open_requests -= 1
-            self.peers.give_back_request()
+            self.requests.give_back()
 
     async def from_client(self, receive: Receive) -> Message:
         """Raises TimeoutError at the idle limit. A failed device ends the wait at once, with a refusal."""

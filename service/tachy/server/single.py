@@ -83,7 +83,7 @@ class Server(uvicorn.Server):
     async def drain(self) -> None:
         service = self.service
         log.info(
-            "Stopping, with %d requests and %d streams open", service.open_requests, len(service.sessions)
+            "Stopping, with %d requests and %d streams open", service.requests.used, len(service.sessions)
         )
         await service.drain()
 

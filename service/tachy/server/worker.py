@@ -18,11 +18,11 @@ from multiprocessing.connection import Connection
 
 from prometheus_client.registry import Collector
 
-from tachy.api.shared_limits import Peers
+from tachy.api.peers import Peers
 from tachy.server.control import Assignment, Control
 from tachy.server.metrics import PUSH_SECONDS, Total, snapshot
-from tachy.server.remote.counters import Count, HostValue, SharedCounters
-from tachy.server.remote.recognizer import RemoteRecognizer
+from tachy.server.remote.counters import Count, HostValue, SharedCounters, SharedQuota
+from tachy.server.remote.recognizer import remote_recognizer
 from tachy.server.single import Server, tune_interpreter
 from tachy.system.logs import log_to_stderr
 
@@ -41,12 +41,6 @@ class WorkerPeers(Peers):
     @property
     def ready(self) -> bool:
         return bool(self._counters[HostValue.READY])
-
-    def take_request(self, own_requests: int, limit: int) -> bool:
-        return self._counters.take(self._worker_id, Count.REQUESTS, limit)
-
-    def give_back_request(self) -> None:
-        self._counters.add(self._worker_id, Count.REQUESTS, -1)
 
     async def metrics(self, own: Collector) -> Collector:
         self._scrapes.append(answer := Future[list[bytes]]())
@@ -85,11 +79,13 @@ class WorkerServer(Server):
         link = socket.socket(fileno=assignment.link)
         super().__init__(
             assignment.settings,
-            partial(RemoteRecognizer, link, self._counters, self._worker_id),
+            partial(remote_recognizer, link, self._counters, self._worker_id),
             socket.socket(fileno=assignment.listener),
         )
         self.told_to_stop = False
         self.service.peers = self.peers
+        limit = assignment.settings.max_requests
+        self.service.requests = SharedQuota(self._counters, self._worker_id, Count.REQUESTS, limit)
         self.on_ready = self._report_ready
 
     async def drain(self) -> None:

@@ -5,6 +5,8 @@ import os
 import threading
 from enum import IntEnum
 
+from tachy.system.quota import Quota
+
 
 class HostValue(IntEnum):
     """Written by the host's process."""
@@ -47,21 +49,41 @@ class SharedCounters:
     def total(self, count: Count) -> int:
         return sum(self._cells[len(HostValue) + count :: len(Count)])
 
+    def own(self, worker_id: int, count: Count) -> int:
+        return self._cells[_cell(worker_id, count)]
+
     def add(self, worker_id: int, count: Count, amount: int) -> None:
         with self._lock:
-            self._cells[len(HostValue) + worker_id * len(Count) + count] += amount
-
-    def take(self, worker_id: int, count: Count, limit: int) -> bool:
-        """Add one, unless the total would pass `limit`. Two that race for the last place may both lose."""
-        if self.total(count) >= limit:
-            return False
-        self.add(worker_id, count, 1)
-        if self.total(count) <= limit:
-            return True
-        self.add(worker_id, count, -1)
-        return False
+            self._cells[_cell(worker_id, count)] += amount
 
     def clear(self, worker_id: int) -> None:
         """For a process that has ended."""
         for count in Count:
-            self._cells[len(HostValue) + worker_id * len(Count) + count] = 0
+            self._cells[_cell(worker_id, count)] = 0
+
+
+class SharedQuota(Quota):
+    def __init__(self, counters: SharedCounters, worker_id: int, count: Count, limit: int) -> None:
+        self.limit = limit
+        self._counters, self._cell, self._count = counters, (worker_id, count), count
+
+    @property
+    def used(self) -> int:
+        return self._counters.own(*self._cell)
+
+    def take(self) -> bool:
+        """Two workers that race for the last place may both lose."""
+        if self._counters.total(self._count) >= self.limit:
+            return False
+        self._counters.add(*self._cell, 1)
+        if self._counters.total(self._count) <= self.limit:
+            return True
+        self.give_back()
+        return False
+
+    def give_back(self) -> None:
+        self._counters.add(*self._cell, -1)
+
+
+def _cell(worker_id: int, count: Count) -> int:
+    return len(HostValue) + worker_id * len(Count) + count

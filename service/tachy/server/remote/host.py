@@ -34,9 +34,6 @@ class Host:
     def __init__(self, recognizer: Recognizer, counters: SharedCounters) -> None:
         scheduler, checkpoint = recognizer.scheduler, recognizer.checkpoint
         self.scheduler, self.counters, self.slots = scheduler, counters, Slots(scheduler)
-        max_streams = recognizer.max_streams
-        if scheduler.live:
-            max_streams = min(max_streams, scheduler.live.slots * len(scheduler.devices))
         self._greeting = wire.Greeting(
             # A fresh vocabulary has none of the cached tokenizers, which do not pickle.
             replace(checkpoint, weights={}, vocabulary=replace(checkpoint.vocabulary)),
@@ -44,7 +41,7 @@ class Host:
             scheduler.live,
             scheduler.max_clip_samples,
             scheduler.appetite_samples,
-            max_streams,
+            recognizer.max_streams,
         )
         self._proxies: tuple[ProxyLink, ...] = ()
         self._calls: SimpleQueue[None] = SimpleQueue()

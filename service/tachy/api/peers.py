@@ -13,12 +13,6 @@ class Peers:
     def ready(self) -> bool:
         return True
 
-    def take_request(self, own_requests: int, limit: int) -> bool:
-        return own_requests < limit
-
-    def give_back_request(self) -> None:
-        pass
-
     async def metrics(self, own: Collector) -> Collector:
         """The whole server's."""
         return own
