@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.checkpoints.checkpoint import DEFAULT_MODEL, STARTER_FOLDER, Checkpoint
 
 __all__ = ["DEFAULT_MODEL", "STARTER_FOLDER", "Checkpoint", "load_checkpoint"]
-
-DEFAULT_MODEL = "nvidia/parakeet-tdt-0.6b-v3"
-STARTER_FOLDER = Path(__file__).parent / "starter"
 
 
 def load_checkpoint(model: str | Path) -> Checkpoint:

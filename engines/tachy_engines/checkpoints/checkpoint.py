@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from tachy_engines.config import ModelConfig
 from tachy_engines.vocabulary import Vocabulary
 
+DEFAULT_MODEL = "nvidia/parakeet-tdt-0.6b-v3"
+STARTER_FOLDER = Path(__file__).parent / "starter"
+
 Weights = Mapping[str, NDArray[np.float32]]
 
 

@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from tachy_engines.checkpoints import DEFAULT_MODEL, STARTER_FOLDER
-from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.checkpoints.checkpoint import DEFAULT_MODEL, STARTER_FOLDER, Checkpoint
 from tachy_engines.checkpoints.folder import read_folder
 from tachy_engines.checkpoints.formats import read_local
 from tachy_engines.checkpoints.hub import FetchError

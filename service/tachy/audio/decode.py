@@ -20,7 +20,7 @@ _UNSET_SIZES = 0x7FFF_0000
 """Programs that write a WAV to a pipe put 0, or a size above this, in its header."""
 
 
-class Reading(Protocol):
+class BlockConsumer(Protocol):
     """What a decoder needs of the reader that it serves."""
 
     duration: float | None
@@ -32,7 +32,7 @@ class Reading(Protocol):
         """The length of the whole recording, as its header gives it."""
 
 
-def array_blocks(array: NDArray[Any], start: float, reading: Reading) -> Generator[Block, None, None]:
+def array_blocks(array: NDArray[Any], start: float, consumer: BlockConsumer) -> Generator[Block, None, None]:
     if array.dtype.kind not in "fiu":
         raise AudioError(f"The array holds {array.dtype}. Use floats within ±1, or integers.")
     if array.ndim == 1 or not array.size:
@@ -44,21 +44,21 @@ def array_blocks(array: NDArray[Any], start: float, reading: Reading) -> Generat
     if array.dtype.kind != "f" and array.itemsize == 8 and array.size:
         # No audio has 64 bits: this is a list of 16-bit or 32-bit values that NumPy has widened.
         array = array.astype(np.int16 if array.min() >= -(1 << 15) and array.max() < 1 << 15 else np.int32)
-    reading.expect(len(array) / SAMPLE_RATE, exact=True)
+    consumer.expect(len(array) / SAMPLE_RATE, exact=True)
     step = block_frames(SAMPLE_RATE, array.shape[1])
     for position in range(round(start * SAMPLE_RATE), len(array), step):
         yield Block(to_float(array[position : position + step]), SAMPLE_RATE, array.dtype.kind != "f")
 
 
-def encoded_blocks(encoded: Encoded, start: float, reading: Reading) -> Generator[Block, None, None]:
+def encoded_blocks(encoded: Encoded, start: float, consumer: BlockConsumer) -> Generator[Block, None, None]:
     if not encoded.head:
         raise AudioError("The file is empty. Check that it was written or sent in full.")
-    overlong = _outgrew_header(encoded, reading.warn)
+    overlong = _outgrew_header(encoded, consumer.warn)
     lossless = None if overlong else SndFile.open(encoded)
     if file := lossless or (None if start else SndFile.open_compressed(encoded)):
         try:
-            reading.expect(file.frames / file.rate, exact=True)
-            first, duration = min(round(start * file.rate), file.frames), reading.duration
+            consumer.expect(file.frames / file.rate, exact=True)
+            first, duration = min(round(start * file.rate), file.frames), consumer.duration
             stop = file.frames if duration is None else min(first + round(duration * file.rate), file.frames)
             reached = yield from file.blocks(first, stop)
         finally:
@@ -67,12 +67,12 @@ def encoded_blocks(encoded: Encoded, start: float, reading: Reading) -> Generato
             return
         start = reached / file.rate
         if lossless and (reached > first or not first):
-            reading.warn("The audio is damaged in places. What could be decoded was used.")
+            consumer.warn("The audio is damaged in places. What could be decoded was used.")
 
     from tachy.audio.ffmpeg import Track  # PyAV is slow to import, and WAV and FLAC seldom need it.
 
-    with encoded.file() as raw, closing(Track(raw, reading.warn, ignore_length=overlong)) as track:
-        reading.expect(track.expected_seconds, exact=False)
+    with encoded.file() as raw, closing(Track(raw, consumer.warn, ignore_length=overlong)) as track:
+        consumer.expect(track.expected_seconds, exact=False)
         yield from track.blocks(start)
 
 

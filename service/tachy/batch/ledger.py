@@ -25,7 +25,7 @@ class Note(NamedTuple):
     """Finds the result in the output."""
 
     def holds_for(self, item: Item) -> bool:
-        """A result outlives its file, but not a change to it."""
+        """A result stays valid if its input is deleted, but not if it is changed."""
         return item.stamp is None or item.stamp == self.stamp
 
 

@@ -129,7 +129,7 @@ class LineOutput:
         return found
 
     def _is_cut_off(self, line: bytes) -> bool:
-        """A last line with no line end is either a kill's doing or an editor's."""
+        """A last line with no line end was either cut off by a kill or saved so by an editor."""
         if self._ledger.unfinished:
             return True
         return _JSON_START.startswith(line[: len(_JSON_START)]) and not _json_record(line)

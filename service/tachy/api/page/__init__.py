@@ -37,7 +37,7 @@ class _TimedWord(BaseModel):
     end: Seconds
 
 
-class _SubtitleOrder(BaseModel):
+class _SubtitleRequest(BaseModel):
     format: Literal["srt", "vtt"]
     words: Annotated[list[_TimedWord], Field(min_length=1, fail_fast=True)]
 
@@ -64,9 +64,9 @@ async def write_subtitles(service: Service, request: Request, send: Send) -> Non
 
 def _subtitles(body: bytearray) -> str:
     try:
-        order = _SubtitleOrder.model_validate_json(body)
+        wanted = _SubtitleRequest.model_validate_json(body)
     except ValidationError:
         raise Refusal(400, "invalid_value", "Send a `format`, srt or vtt, and timed `words`.") from None
-    words = [Word(word.word, word.start, word.end, 1.0) for word in order.words]
+    words = [Word(word.word, word.start, word.end, 1.0) for word in wanted.words]
     transcript = Transcript(join_words(words), words, words[-1].end + LAST_CUE_SECONDS)
-    return to_srt(transcript) if order.format == "srt" else to_vtt(transcript)
+    return to_srt(transcript) if wanted.format == "srt" else to_vtt(transcript)
