@@ -17,6 +17,11 @@ class MelConfig:
     preemphasis: float = 0.97
     log_guard: float = 2.0**-24
 
+    @property
+    def window_lead(self) -> int:
+        """How many samples before its centre a frame's window starts."""
+        return self.fft_size // 2 - (self.fft_size - self.window_size) // 2
+
 
 @dataclass(frozen=True)
 class ConformerConfig:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tachy_engines.config import ConformerConfig, ModelConfig
-from tachy_engines.graphs.mel import window_lead
 
 LOOKBACK_FRAMES = 2
 """A frame's subsampling reads the audio of just under this many frames before it."""
@@ -72,7 +71,7 @@ class LiveLayout:
     @property
     def window_start(self) -> int:
         """The first sample that a chunk reads, pre-emphasis included, counted from the lookback's start."""
-        return LOOKBACK_FRAMES * self.config.mel.hop - window_lead(self.config.mel) - 1
+        return LOOKBACK_FRAMES * self.config.mel.hop - self.config.mel.window_lead - 1
 
     @property
     def tail_samples(self) -> int:

@@ -12,11 +12,6 @@ from tachy_engines.graphs.layers import centre, valid_mask
 WHOLE_STEPS = 128
 
 
-def window_lead(config: MelConfig) -> int:
-    """How many samples before its centre a frame's window starts."""
-    return config.fft_size // 2 - (config.fft_size - config.window_size) // 2
-
-
 def log_mel(emphasised: Value, frames: Value, config: MelConfig, weights: Weights) -> Value:
     """[rows, frames, bands], where the first frame's window starts at the first sample."""
     half = -(-config.window_size // 2)
@@ -64,7 +59,7 @@ def clip_features(samples: Value, lengths: Value, config: MelConfig, weights: We
     previous = samples.pad([0, 1], [0, 0]).slice(1, 0, size)
     emphasised = (samples - previous * config.preemphasis).keep(valid_mask(lengths, size))
     frames = size / config.hop
-    features = log_mel(emphasised.pad([0, window_lead(config)], [0, 0]), frames, config, weights)
+    features = log_mel(emphasised.pad([0, config.window_lead], [0, 0]), frames, config, weights)
 
     frame_counts = lengths / config.hop
     mask = valid_mask(frame_counts, frames).unsqueeze(2)
