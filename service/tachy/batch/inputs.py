@@ -13,7 +13,7 @@ from typing import IO
 
 from tachy.audio import AudioError, AudioSource, Excerpt, read_audio
 from tachy.batch import manifest
-from tachy.batch.textfile import decode_text
+from tachy.batch.textfile import decode_text, encoding_of
 from tachy_engines.errors import OptionError
 
 log = logging.getLogger("tachy")
@@ -24,8 +24,7 @@ _AUDIO_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 _OTHER_SUFFIX = re.compile(r"\.(txt|jsonl?|md|[ct]sv|srt|vtt|lab|xml|ya?ml|jpe?g|png|pdf)$", re.IGNORECASE)
-# Without the zeros of UTF-16 and UTF-32. AMR starts with "#!", and MP4 may with "{".
-_STARTS_AS_MANIFEST = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*((\[\s*)?\{(?!ftyp)|#+\s)")
+_STARTS_AS_MANIFEST = re.compile(r"\s*((\[\s*)?\{|#+\s)")  # AMR starts with "#!".
 
 
 @dataclass(slots=True)
@@ -78,8 +77,9 @@ def list_manifest(path: str) -> list[Item]:
 
 def _items_of(path: str) -> list[Item]:
     if path == STDIN:
-        head = getattr(_piped(), "peek", lambda size: b"")(64).replace(b"\0", b"")
-        return _manifest_on_stdin() if _STARTS_AS_MANIFEST.match(head) else [Item(STDIN, _piped())]
+        head = getattr(_piped(), "peek", lambda size: b"")(64)
+        text = head.decode(encoding_of(head) or "ascii", "replace")
+        return _manifest_on_stdin() if _STARTS_AS_MANIFEST.match(text) else [Item(STDIN, _piped())]
     if path and os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises on a name that is too long)
         return _folder_items(path)
     if path.lower().endswith(manifest.SUFFIXES):

@@ -19,11 +19,16 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise OptionError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def decode_text(data: bytes, name: str) -> str:
-    """With plain line feeds, and no byte order marks, not even those of files joined with `cat`."""
+def encoding_of(data: bytes) -> str | None:
+    """None if it is not text."""
     import chardet  # Slow to import.
 
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    return chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """With plain line feeds, and no byte order marks, not even those of files joined with `cat`."""
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding).rstrip("\0\x1a") if encoding else None
     except UnicodeDecodeError as error:
