@@ -62,6 +62,21 @@ def compressed(
     return (file.data if piped else file).getvalue()
 
 
+def with_tracks(*tracks, container="matroska", codec="flac"):
+    """Each track is its samples at 16 kHz, its language tag and the names of its flags."""
+    file = io.BytesIO()
+    with av.open(file, "w", container) as output:
+        streams = [output.add_stream(codec, rate=16_000, layout="mono") for _ in tracks]
+        for stream, (_, language, *flags) in zip(streams, tracks, strict=True):
+            stream.metadata["language"] = language
+            stream.disposition = sum(av.stream.Disposition[flag].value for flag in flags)
+        for stream, (samples, *_) in zip(streams, tracks, strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
+            frame.sample_rate, frame.pts = 16_000, 0
+            output.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
+
+
 def video(samples=None, sound_starts=0.0):
     """Two seconds of picture in Matroska, with sound at 16 kHz if there are `samples`."""
     file = io.BytesIO()

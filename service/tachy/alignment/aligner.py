@@ -10,6 +10,7 @@ from tachy.alignment.hearing import Hearing
 from tachy.alignment.stretches import Divider, Stretch, matching_runs
 from tachy.alignment.words import WrittenWord, heard_words, written_words
 from tachy.audio import AudioError, AudioSource, open_audio
+from tachy.audio.tracks import ANY_TRACK, TrackChoice
 from tachy.text.languages import ModelLanguages
 from tachy.text.transcript import Transcript, Word, detecting_language, join_words
 from tachy_engines.backend import Tokens
@@ -50,9 +51,10 @@ class Alignment:
         encoder: FrozenEncoder,
         head: Head,
         report: Callable[[float, float | None], None] = lambda heard, expected: None,
+        track: TrackChoice = ANY_TRACK,
     ) -> Transcript:
         """`report` is told the seconds heard, and those that the recording is expected to have."""
-        with tempfile.TemporaryFile() as spool, open_audio(audio) as reader:
+        with tempfile.TemporaryFile() as spool, open_audio(audio, track=track) as reader:
             hearing = Hearing(self._checkpoint.config, spool)
             for seconds in hearing.listen(reader, encoder, head, self._prompt):
                 report(seconds, reader.expected_seconds)

@@ -1,7 +1,6 @@
 """Picks the decoder for a recording by its content, and gives its blocks at their own rate."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +11,7 @@ from tachy.audio.encoded import Encoded
 from tachy.audio.errors import AudioError
 from tachy.audio.signatures import container_of
 from tachy.audio.sndfile import SndFile
+from tachy.audio.tracks import TrackChoice
 
 _MAX_ARRAY_CHANNELS = 32
 _BARE_HEADER_BYTES = 44
@@ -25,6 +25,7 @@ class BlockConsumer(Protocol):
 
     duration: float | None
     """How much is wanted. Decoding may run on past it."""
+    track: TrackChoice
 
     def warn(self, message: str) -> None: ...
 
@@ -33,6 +34,7 @@ class BlockConsumer(Protocol):
 
 
 def array_blocks(array: NDArray[Any], start: float, consumer: BlockConsumer) -> Generator[Block, None, None]:
+    consumer.track.check_single()
     if array.dtype.kind not in "fiu":
         raise AudioError(f"The array holds {array.dtype}. Use floats within ±1, or integers.")
     if array.ndim == 1 or not array.size:
@@ -57,6 +59,7 @@ def encoded_blocks(encoded: Encoded, start: float, consumer: BlockConsumer) -> G
     lossless = None if overlong else SndFile.open(encoded)
     if file := lossless or (None if start else SndFile.open_compressed(encoded)):
         try:
+            consumer.track.check_single()
             consumer.expect(file.frames / file.rate, exact=True)
             first, duration = min(round(start * file.rate), file.frames), consumer.duration
             stop = file.frames if duration is None else min(first + round(duration * file.rate), file.frames)
@@ -69,9 +72,12 @@ def encoded_blocks(encoded: Encoded, start: float, consumer: BlockConsumer) -> G
         if lossless and (reached > first or not first):
             consumer.warn("The audio is damaged in places. What could be decoded was used.")
 
-    from tachy.audio.ffmpeg import Track  # PyAV is slow to import, and WAV and FLAC seldom need it.
+    # PyAV is slow to import, and WAV and FLAC seldom need it.
+    from tachy.audio.ffmpeg import Track, open_container
 
-    with encoded.file() as raw, closing(Track(raw, consumer.warn, ignore_length=overlong)) as track:
+    options = {"ignore_length": "1"} if overlong else {}
+    with encoded.file() as raw, open_container(raw, **options) as container:
+        track = Track(container, consumer.track, consumer.warn)
         consumer.expect(track.expected_seconds, exact=False)
         yield from track.blocks(start)
 

@@ -6,9 +6,11 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
+from av.stream import Disposition
 
 from tachy.audio.conform import Block, block_frames, check_rate, to_float
 from tachy.audio.errors import AudioError
+from tachy.audio.tracks import TrackChoice, TrackInfo
 
 # Either list alone keeps FFmpeg from following a playlist to other files or to URLs.
 _CONFINED = {
@@ -34,23 +36,38 @@ DAMAGED = "The audio is damaged in places. What could be decoded was used."
 def open_container(file: Any, container_format: str | None = None, **options: str) -> InputContainer:
     """Never give FFmpeg a path: it would read it as a URL."""
     try:
-        container = av.open(
+        return av.open(
             file, "r", container_format, container_options=_CONFINED | options, metadata_errors="replace"
         )
     except av.FFmpegError:
         raise AudioError(NOT_AUDIO) from None
+
+
+def chosen_track(
+    container: InputContainer, choice: TrackChoice, warn: Callable[[str], None]
+) -> av.AudioStream:
     tracks = container.streams.audio
-    if not tracks or tracks[0].codec_context is None:
-        container.close()
-        if tracks:
-            raise AudioError("The sound is in a codec that tachy cannot decode. Convert it to WAV or FLAC.")
+    if not tracks:
         raise AudioError("The file has no audio track. Use a recording with sound.")
-    return container
+    described = [
+        TrackInfo(
+            track.language,
+            default=bool(track.disposition & Disposition.default),
+            commentary=bool(track.disposition & (Disposition.comment | Disposition.visual_impaired)),
+            decodable=track.codec_context is not None,
+        )
+        for track in tracks
+    ]
+    number = choice.among(described, warn)
+    if not described[number].decodable:
+        raise AudioError("The sound is in a codec that tachy cannot decode. Convert it to WAV or FLAC.")
+    return tracks[number]
 
 
-def decode_frames(container: InputContainer, warn: Callable[[str], None]) -> Iterator[av.AudioFrame]:
-    """The first audio track, going on past packets that cannot be decoded."""
-    track = container.streams.audio[0]
+def decode_frames(
+    container: InputContainer, track: av.AudioStream, warn: Callable[[str], None]
+) -> Iterator[av.AudioFrame]:
+    """Goes on past packets that cannot be decoded."""
     is_mp3 = track.codec_context.name.startswith("mp3") and container.format.name == "mp3"
     try:
         for packet in container.demux(track):
@@ -75,14 +92,11 @@ def to_block(frame: av.AudioFrame) -> Block:
 
 
 class Track:
-    """The first audio track of a file, on the timeline that a player would show."""
+    """One audio track of a file, on the timeline that a player would show."""
 
-    def __init__(self, file: Any, warn: Callable[[str], None], *, ignore_length: bool = False) -> None:
-        self._container = open_container(file, **({"ignore_length": "1"} if ignore_length else {}))
-        self._warn = warn
-        self._track = self._container.streams.audio[0]
-        if (count := len(self._container.streams.audio)) > 1:
-            warn(f"The file has {count} audio tracks. Only the first was used.")
+    def __init__(self, container: InputContainer, choice: TrackChoice, warn: Callable[[str], None]) -> None:
+        self._container, self._warn = container, warn
+        self._track = chosen_track(container, choice, warn)
 
     @property
     def expected_seconds(self) -> float | None:
@@ -121,7 +135,7 @@ class Track:
             damage[:] = [message]
             self._warn(message)
 
-        frames = decode_frames(self._container, warn)
+        frames = decode_frames(self._container, self._track, warn)
         frame = next(frames, None)
         position, due = 0.0, None
         if frame is not None and frame.time is not None:
@@ -133,7 +147,7 @@ class Track:
             due = origin = picture if late else frame.time
             if start > 2 * _WARM_UP_SECONDS and self._seek(origin + start - _WARM_UP_SECONDS):
                 frames = decode_frames(
-                    self._container, lambda text: warn(text) if position >= start else None
+                    self._container, self._track, lambda text: warn(text) if position >= start else None
                 )
                 frame, position, due = next(frames, None), start, None
                 if frame is not None and frame.time is not None:
@@ -177,9 +191,6 @@ class Track:
             self._warn(
                 f"The file is cut off or has lost parts: it holds {position:.1f} s of its {expected:.1f} s."
             )
-
-    def close(self) -> None:
-        self._container.close()
 
 
 def _silence(seconds: float, rate: int, channels: int) -> Iterator[Block]:

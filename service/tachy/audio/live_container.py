@@ -11,6 +11,7 @@ from tachy.audio.conform import SAMPLE_RATE, Samples
 from tachy.audio.errors import AudioError, AudioTooLong
 from tachy.audio.pcm import LiveConverter, PcmDecoder, finite, no_samples
 from tachy.audio.signatures import container_of, id3_size
+from tachy.audio.tracks import ANY_TRACK, TrackChoice
 
 MAX_SECONDS_A_MESSAGE = 600
 """Silence compresses ten-thousandfold, so a small message could otherwise fill the memory."""
@@ -75,8 +76,8 @@ class _Inlet:
 class _Decoding:
     """FFmpeg pulls its input, so it runs on a thread that sleeps whenever the input runs out."""
 
-    def __init__(self, inlet: _Inlet, warnings: list[str]) -> None:
-        self._inlet, self._warnings = inlet, warnings
+    def __init__(self, inlet: _Inlet, track: TrackChoice, warnings: list[str]) -> None:
+        self._inlet, self._track, self._warnings = inlet, track, warnings
         self._parts: list[Samples] = []
         self._samples = 0
         self.error: Exception | None = None
@@ -84,7 +85,7 @@ class _Decoding:
 
     def run(self) -> None:
         try:
-            for part in _decode(self._inlet, self._warnings):
+            for part in _decode(self._inlet, self._track, self._warnings):
                 self._parts.append(part)
                 self._samples += len(part)
                 if self._samples > MAX_SECONDS_A_MESSAGE * SAMPLE_RATE:
@@ -107,10 +108,10 @@ class _Decoding:
 class ContainerDecoder:
     """A `LiveDecoder` that tells the format from the first bytes. `feed` waits only for decoding."""
 
-    def __init__(self) -> None:
+    def __init__(self, track: TrackChoice = ANY_TRACK) -> None:
         self.warnings: list[str] = []
         self._inlet = _Inlet()
-        self._decoding = _Decoding(self._inlet, self.warnings)
+        self._decoding = _Decoding(self._inlet, track, self.warnings)
         self._thread = threading.Thread(target=self._decoding.run, name="tachy-live-decoder", daemon=True)
         weakref.finalize(self, self._inlet.end).atexit = False
 
@@ -134,7 +135,7 @@ class ContainerDecoder:
             self._thread.join()
 
 
-def _decode(inlet: _Inlet, warnings: list[str]) -> Iterator[Samples]:
+def _decode(inlet: _Inlet, track: TrackChoice, warnings: list[str]) -> Iterator[Samples]:
     while tag_bytes := id3_size(head := inlet.peek(_HEAD_BYTES)):
         inlet.skip(tag_bytes)
     name = container_of(head)
@@ -143,11 +144,14 @@ def _decode(inlet: _Inlet, warnings: list[str]) -> Iterator[Samples]:
             "The stream does not start as WebM, Ogg, WAV, FLAC, MP3, AAC, MP4 or AMR does. "
             "Send it from its first byte, or, for raw samples, state their encoding and sample rate."
         )
-    return _wav(inlet, warnings) if name == "wav" else _compressed(inlet, name, warnings)
+    if name != "wav":
+        return _compressed(inlet, name, track, warnings)
+    track.check_single()
+    return _wav(inlet, warnings)
 
 
-def _compressed(inlet: _Inlet, name: str, warnings: list[str]) -> Iterator[Samples]:
-    from tachy.audio.ffmpeg import DAMAGED, decode_frames, open_container, to_block
+def _compressed(inlet: _Inlet, name: str, track: TrackChoice, warnings: list[str]) -> Iterator[Samples]:
+    from tachy.audio.ffmpeg import DAMAGED, chosen_track, decode_frames, open_container, to_block
 
     def warn(message: str) -> None:
         if message not in warnings:
@@ -158,7 +162,7 @@ def _compressed(inlet: _Inlet, name: str, warnings: list[str]) -> Iterator[Sampl
     converter = None
     # By default FFmpeg would study seconds of the stream before it gave any.
     with open_container(inlet, name, probesize="32", analyzeduration="1") as container:
-        for frame in decode_frames(container, warn):
+        for frame in decode_frames(container, chosen_track(container, track, warn), warn):
             samples, rate, trusted = to_block(frame)
             if converter is None or converter.form != (rate, samples.shape[1]):
                 if converter is not None:

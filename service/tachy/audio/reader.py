@@ -13,6 +13,7 @@ from tachy.audio import encoded
 from tachy.audio.conform import HEADROOM, SAMPLE_RATE, Block, Converter, Samples, in_range, repair
 from tachy.audio.decode import array_blocks, encoded_blocks
 from tachy.audio.errors import NO_LIMITS, AudioError, AudioLimits
+from tachy.audio.tracks import ANY_TRACK, TrackChoice
 
 MAX_SEPARATE_CHANNELS = 32
 _MAX_POSITION_SECONDS = 1e9
@@ -43,8 +44,15 @@ class AudioReader:
     """
 
     def __init__(
-        self, source: AudioSource, limits: AudioLimits, offset: float, duration: float | None, separate: bool
+        self,
+        source: AudioSource,
+        limits: AudioLimits,
+        offset: float,
+        duration: float | None,
+        separate: bool,
+        track: TrackChoice,
     ) -> None:
+        self.track = track
         self.warnings: list[str] = []
         self.samples = 0
         """Given so far, in each channel."""
@@ -177,6 +185,7 @@ def open_audio(
     duration: float | None = None,
     *,
     separate: bool = False,
+    track: TrackChoice = ANY_TRACK,
 ) -> AudioReader:
     """Read a path, a file's bytes, a binary file, or an array at 16 kHz."""
     if isinstance(source, Excerpt):
@@ -186,7 +195,7 @@ def open_audio(
     for name, value in (("offset", offset), ("duration", duration)):
         if value is not None and not 0 <= value < _MAX_POSITION_SECONDS:
             raise AudioError(f"The {name} is {value}. Use seconds, zero or more.")
-    return AudioReader(source, limits, offset, duration, separate)
+    return AudioReader(source, limits, offset, duration, separate, track)
 
 
 def read_audio(source: AudioSource, limits: AudioLimits = NO_LIMITS) -> Samples:

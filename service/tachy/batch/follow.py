@@ -5,12 +5,13 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, LiveDecoder, open_audio
+from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, LiveDecoder
 from tachy.audio.conform import Samples
 from tachy.batch.formats import json_line, word_records
 from tachy.batch.writing import StandardOutput
 from tachy.live.stream import Stream
 from tachy.live.utterances import LiveResult
+from tachy.pipeline.request import RequestOptions
 from tachy_engines.errors import TachyError
 
 log = logging.getLogger("tachy")
@@ -33,8 +34,8 @@ def piped_blocks(decoder: LiveDecoder, limits: AudioLimits, name: str) -> Iterat
         log.warning("%s: %s", name, warning)
 
 
-def file_blocks(source: AudioSource, limits: AudioLimits, name: str) -> Iterator[Samples]:
-    with open_audio(source, limits) as audio:
+def file_blocks(source: AudioSource, request: RequestOptions, name: str) -> Iterator[Samples]:
+    with request.audio_opener()(source) as audio:
         yield from audio
     for warning in audio.warnings:
         log.warning("%s: %s", name, warning)

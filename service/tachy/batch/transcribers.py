@@ -24,7 +24,7 @@ LIVE_FILES_AT_ONCE = 64
 
 def request_warnings(recognizer: Recognizer, request: RequestOptions) -> tuple[str, ...]:
     """The warnings that every transcript would repeat. Refuses wrong options."""
-    return recognizer.transcribe(np.zeros(0, np.float32), options=request).warnings
+    return recognizer.transcribe(np.zeros(0, np.float32), options=request, track=None).warnings
 
 
 def check_request(recognizer: Recognizer, request: RequestOptions) -> tuple[str, ...]:

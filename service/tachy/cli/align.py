@@ -29,6 +29,7 @@ def align(
     ] = None,
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")] = None,
     language: recognition.Language = None,
+    track: recognition.Track = None,
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
     engine: EngineOptions,
@@ -43,7 +44,7 @@ def align(
     chosen = format.value if format else format_of(output)
     target = _checked_output(output, audio, text_file) if output and output != "-" else StandardOutput()
     try:
-        transcript = _align(audio, read_text(text_file), language, model, device, engine)
+        transcript = _align(audio, read_text(text_file), language, track, model, device, engine)
     except AudioError as error:
         log.error("%s: %s", audio, error)
         if chosen == "jsonl" and isinstance(target, StandardOutput):
@@ -78,25 +79,32 @@ def _is_writable(file: Path) -> bool:
 
 
 def _align(
-    audio: Path, text: str, language: str | None, model: str, device: str, engine: EngineOptions
+    audio: Path,
+    text: str,
+    language: str | None,
+    track: int | None,
+    model: str,
+    device: str,
+    engine: EngineOptions,
 ) -> "Transcript":
     from tachy.alignment.aligner import Alignment
     from tachy.audio import open_audio
+    from tachy.pipeline.request import track_choice
     from tachy_engines.checkpoints import load_checkpoint
     from tachy_engines.encoder import open_encoder
     from tachy_engines.lattice.device import resolve_one_device
     from tachy_engines.lattice.head import Head
     from tachy_engines.progress import progress
 
-    device = resolve_one_device(device)
+    device, choice = resolve_one_device(device), track_choice(track, language)
     if audio.is_file() or not audio.exists():  # A pipe can be read only once.
-        with open_audio(audio) as reader:
+        with open_audio(audio, track=choice) as reader:
             next(iter(reader), None)
     checkpoint = load_checkpoint(model)
     alignment = Alignment(checkpoint, text, language)
     log.info("Using %s on %s.", checkpoint.name, device)
     with open_encoder(checkpoint, device, engine) as encoder, progress("Seconds heard") as report:
-        return alignment.run(audio, encoder, Head(checkpoint, engine), report)
+        return alignment.run(audio, encoder, Head(checkpoint, engine), report, choice)
 
 
 def _table(transcript: "Transcript") -> bytes:

@@ -29,6 +29,10 @@ class ChannelMode(StrEnum):
 
 
 Language = Annotated[str | None, setting("language", "A code such as de or en-US. Detected if left out.")]
+Track = Annotated[
+    int | None,
+    setting("track", "An audio track, from 0. By default that of --language, or the file's default."),
+]
 
 
 def request_flags(without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -46,6 +50,7 @@ def _read_request(
         list[Path] | None, setting("boost-file", "A file of such phrases, one a line.")
     ] = None,
     language: Language = None,
+    track: Track = None,
     channels: Annotated[
         ChannelMode, setting("channels", "Mix the channels, or transcribe each on its own.")
     ] = ChannelMode.mix,
@@ -69,7 +74,9 @@ def _read_request(
             log.warning("%s holds no phrases.", path)
         phrases += listed
     limits = AudioLimits(max_audio_seconds, max(1, round(max_file_mb * 1e6)) if max_file_mb else None)
-    return RequestOptions(boost=phrases, language=language or None, channels=channels.value, limits=limits)
+    return RequestOptions(
+        boost=phrases, language=language or None, track=track, channels=channels.value, limits=limits
+    )
 
 
 def open_recognizer(model: str, device: str, engine: EngineOptions) -> "Recognizer":

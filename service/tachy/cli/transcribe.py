@@ -94,11 +94,11 @@ def transcribe(
     one_stream = partial(recognition.open_recognizer, model, device, engine)
     items = [] if piped else list_inputs(paths)
     if piped:
-        blocks = piped_blocks(_decoder(encoding, sample_rate), request.limits, STDIN)
+        blocks = piped_blocks(_decoder(encoding, sample_rate, request), request.limits, STDIN)
         succeeded = _follow(one_stream, request, blocks, STDIN, chosen == "jsonl")
     elif as_spoken and chosen == "text" and len(items) == 1 and (source := items[0].source) is not None:
         name = items[0].described
-        succeeded = _follow(one_stream, request, file_blocks(source, request.limits, name), name, False)
+        succeeded = _follow(one_stream, request, file_blocks(source, request, name), name, False)
     else:
         opener: recognition.Opener
         opener = partial(recognition.open_transcriber, model, device, engine, request, live)
@@ -154,11 +154,14 @@ def _follow(
             return follow(stream, blocks, name, as_json)
 
 
-def _decoder(encoding: str | None, sample_rate: int | None) -> "LiveDecoder":
+def _decoder(encoding: str | None, sample_rate: int | None, request: "RequestOptions") -> "LiveDecoder":
     from tachy.audio import SAMPLE_RATE, ContainerDecoder, PcmDecoder
+    from tachy.pipeline.request import track_choice
 
     if encoding is None:
-        return ContainerDecoder()
+        return ContainerDecoder(track_choice(request.track, request.language))
+    if request.track:
+        raise OptionError("Raw samples have only one track. Leave out --track.")
     return PcmDecoder(encoding, SAMPLE_RATE if sample_rate is None else sample_rate)
 
 

@@ -3,19 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from typing import Literal
 
 from tachy.audio import AudioLimits, AudioReader, AudioSource, open_audio
 from tachy.audio.errors import NO_LIMITS
+from tachy.audio.tracks import ANY_TRACK, TrackChoice
 from tachy.boosting.booster import NO_BOOST, Booster, checked_phrases
 from tachy.filters.respelling import RespellingFilter
 from tachy.filters.stage import WordFilter, WordStage
-from tachy.text.languages import DETECT, ModelLanguages
+from tachy.text.languages import DETECT, ModelLanguages, base_code
 from tachy_engines.errors import OptionError
 
 Channels = Literal["mix", "separate"]
 
-RECORDINGS_ONLY = frozenset({"channels", "limits"})
+RECORDINGS_ONLY = frozenset({"channels", "limits", "track"})
 """The options that a stream does not take."""
 
 
@@ -33,15 +35,28 @@ class RequestOptions:
     """A code such as `de` or `pt-BR`."""
     channels: Channels = "mix"
     limits: AudioLimits = NO_LIMITS
+    track: int | None = None
+    """Among a file's audio tracks, from 0. By default `language` chooses, or else the file does."""
 
     def __post_init__(self) -> None:
         if self.channels not in ("mix", "separate"):
             raise OptionError(f"channels is {self.channels!r:.40}. Use mix or separate.")
+        track_choice(self.track, self.language)
         object.__setattr__(self, "boost", checked_phrases(self.boost))
 
     def audio_opener(self) -> Callable[[AudioSource], AudioReader]:
         """It can be pickled, for a decoding process."""
-        return partial(open_audio, limits=self.limits, separate=self.channels == "separate")
+        track = track_choice(self.track, self.language)
+        return partial(open_audio, limits=self.limits, separate=self.channels == "separate", track=track)
+
+
+def track_choice(track: int | None, language: str | None) -> TrackChoice:
+    if track is None and language is None:
+        return ANY_TRACK
+    if track is not None and (isinstance(track, bool) or not isinstance(track, Integral) or track < 0):
+        raise OptionError(f"track is {track!r:.40}. Use a whole number, counting audio tracks from 0.")
+    code = base_code(language)
+    return TrackChoice(track, None if code in DETECT else code)
 
 
 class PreparedRequest:

@@ -55,6 +55,7 @@ def _power_if_ready(job: Job, array: Samples) -> float | None:
     max_seconds = job.request.options.limits.max_seconds
     if (
         array.dtype == np.float32
+        and not job.request.options.track
         and array.ndim == 1
         and array.flags.c_contiguous
         and (max_seconds is None or len(array) <= max_seconds * SAMPLE_RATE)
