@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tachy.alignment.stretches import MAX_NODES, Divider, matching_runs
-from tachy.alignment.words import HeardWord, WrittenWord, written_words
+from tachy.alignment.words import HeardWord, WrittenWord, heard_words, written_words
 from tachy_engines.lattice.best_path import best_path
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
 
@@ -55,6 +55,22 @@ def test_scripts_without_spaces_are_timed_by_the_character():
     words = written_words("\u300c\u4f60\u597d\u3002\u300dok, a-b \u2014", vocabulary)
     assert [word.text for word in words] == ["\u300c\u4f60", "\u597d\u3002\u300d", "ok,", "a-b", "\u2014"]
     assert [vocabulary.decode(word.tokens) for word in words] == ["\u4f60", "\u597d", "ok", "a b", ""]
+
+
+def test_heard_words_part_at_an_opening_mark_or_a_sign():
+    vocabulary = Vocabulary(("▁", "▁a", "b", "▁¿", "¿", "▁-", "-", "$", "5", "."))
+    ids = [
+        vocabulary.pieces.index(piece) for piece in ["▁a", ".", "▁¿", "b", "▁-", "5", "▁", "$", "5", "▁", "."]
+    ]
+    heard = heard_words(zip(ids, range(len(ids)), strict=True), vocabulary)
+    assert [vocabulary.decode(word.tokens) for word in heard] == ["a.", "¿b", "-5", "$5."]
+    assert [word.first_frame for word in heard] == [0, 3, 5, 8]
+
+
+def test_a_final_sigma_that_the_model_lacks_keeps_no_word_from_matching():
+    vocabulary = Vocabulary(("<unk>", "▁πω", "\u03c3"), unknown=0)
+    heard = heard_words([(1, 0), (0, 1), (1, 2)], vocabulary)
+    assert [word.key for word in heard] == [word.key for word in written_words("πως πως", vocabulary)]
 
 
 def test_invisible_characters_are_no_words():

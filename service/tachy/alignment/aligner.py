@@ -3,6 +3,7 @@
 import math
 import re
 import tempfile
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice
 
@@ -23,6 +24,8 @@ LOW_CONFIDENCE = 0.05
 _CONTEXT_WORDS = 4
 """The predictor starts afresh this far before each stretch, as it was never trained on long texts."""
 _STRETCHES_AT_ONCE = 32
+_UNWRITTEN_SECONDS, _PAUSE_SECONDS = 1.0, 0.2
+"""How far a number may go on after its last figure, and the gap that ends it sooner."""
 _CUE_TIMES = re.compile(r"\d:\d\d[.,]\d{3} *--> *\d")
 
 
@@ -65,7 +68,8 @@ class Alignment:
             spoken = [WrittenWord(word.text, word.key, word.tokens) for word in self._words if word.key]
             timed = self._time(spoken, hearing, head)
             in_text = [next(timed) if word.key else None for word in self._words]
-        words = _apart(_filled(self._words, in_text), math.floor(reader.seconds * 1000) / 1000)
+        words = _filled(self._words, in_text)
+        words = _apart(self._figures_to_their_ends(words, hearing), math.floor(reader.seconds * 1000) / 1000)
         warnings = (*self._warnings, *reader.warnings, *_doubts(spoken, words))
         transcript = Transcript(join_words(words), words, reader.seconds, self._language, warnings)
         return detecting_language(transcript, self._languages.codes)
@@ -93,16 +97,10 @@ class Alignment:
     def _words_on(
         self, path: Tokens, stretch: Stretch, words: Sequence[WrittenWord], hearing: Hearing
     ) -> Iterator[Word | None]:
-        vocabulary = self._checkpoint.vocabulary
         steps = zip(*(part.tolist() for part in path), strict=True)
         for word in (words[index] for index in stretch.words):
             own = list(islice(steps, len(word.tokens)))
-            # Spaces and punctuation are not spoken.
-            spoken = [
-                step
-                for step in own
-                if vocabulary.surfaces[step[0]].strip() and not vocabulary.is_punctuation[step[0]]
-            ]
+            spoken = [step for step in own if self._is_spoken(step[0])]
             if not spoken:
                 yield None
                 continue
@@ -110,6 +108,27 @@ class Alignment:
             start = hearing.seconds(stretch.frames.start + frames[0])
             end = hearing.seconds(stretch.frames.start + frames[-1], max(spans[-1], 1))
             yield Word(word.text, round(start, 3), round(end, 3), math.exp(min(log_probs)))
+
+    def _figures_to_their_ends(self, words: list[Word], hearing: Hearing) -> list[Word]:
+        """The last digit of "$4.99" comes before "cents" is said. Add what was heard before the next word."""
+        for index, word in enumerate(words):
+            if word.confidence < LOW_CONFIDENCE or not any(map(str.isdigit, word.word)):
+                continue
+            following = (later.start for later in words[index + 1 : index + 4] if later.end > later.start)
+            limit, end = min(next(following, math.inf), word.end + _UNWRITTEN_SECONDS), word.end
+            first = bisect_left(hearing.tokens, word.start, key=lambda heard: hearing.seconds(heard[1]))
+            for place in range(first, len(hearing.tokens)):
+                token, frame = hearing.tokens[place]
+                if hearing.seconds(frame) >= min(limit, end + _PAUSE_SECONDS):
+                    break
+                if self._is_spoken(token):
+                    end = max(end, hearing.seconds(frame, hearing.spans[place]))
+            words[index] = word._replace(end=round(end, 3))
+        return words
+
+    def _is_spoken(self, token: int) -> bool:
+        vocabulary = self._checkpoint.vocabulary
+        return bool(vocabulary.surfaces[token].strip()) and not vocabulary.is_punctuation[token]
 
 
 def _filled(written: Sequence[WrittenWord], timed: Sequence[Word | None]) -> list[Word]:

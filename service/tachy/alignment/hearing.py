@@ -30,6 +30,8 @@ class Hearing:
         self.frames = 0
         self.tokens: list[tuple[int, int]] = []
         """Each recognised token, and its frame."""
+        self.spans: list[int] = []
+        """How many frames each one lasts."""
 
     def listen(
         self, blocks: Iterable[Samples], encoder: FrozenEncoder, head: Head, prompt: int
@@ -42,6 +44,7 @@ class Hearing:
             ]
             for first, tokens in zip(self._first_frames[-len(kept) :], head.decode(kept), strict=True):
                 self.tokens += zip(tokens.ids.tolist(), (tokens.frames + first).tolist(), strict=True)
+                self.spans += tokens.spans.tolist()
             yield (pieces[-1].start + len(pieces[-1].samples)) / SAMPLE_RATE
 
     def read(self, frames: range) -> Floats:

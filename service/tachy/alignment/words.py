@@ -8,7 +8,7 @@ from functools import cache
 
 from tachy.text.tokenize import Labeller
 from tachy.text.transcript import UNSPACED_SCRIPTS
-from tachy_engines.vocabulary import Vocabulary
+from tachy_engines.vocabulary import FINAL_SIGMA, Vocabulary
 
 _MAX_WORD_TOKENS = 200
 _UNSPACED_LETTER = re.compile(rf"(?=\w)[{UNSPACED_SCRIPTS}]")
@@ -53,8 +53,10 @@ def written_words(text: str, vocabulary: Vocabulary) -> list[WrittenWord]:
         previous = ""
         for word in _WORD.findall(line):
             if any(map(str.isprintable, word)):
-                key = comparable(word)
-                words.append(WrittenWord(word, key, tokens_of(word), not key and _opens(word, previous)))
+                # Such a model writes the unknown token for it, or nothing. Neither is in a heard word's key.
+                spelt = word.replace(FINAL_SIGMA, "") if vocabulary.lacks_final_sigma else word
+                key = comparable(spelt)
+                words.append(WrittenWord(word, key, tokens_of(spelt), not key and _opens(word, previous)))
                 previous = word
     return words
 
@@ -68,20 +70,24 @@ def _opens(mark: str, previous: str) -> bool:
 
 
 def heard_words(tokens: Iterable[tuple[int, int]], vocabulary: Vocabulary) -> list[HeardWord]:
-    """From tokens and their frames. A space belongs to the word after it, but gives it no time."""
+    """From tokens and frames. A space or an opening mark belongs to the next word, but gives it no time."""
     words: list[HeardWord] = []
-    space: list[int] = []
+    opening: list[int] = []
     for token, frame in tokens:
         surface = vocabulary.surfaces[token]
         key = comparable(surface)
         if surface.isspace():
-            space = [token]
+            opening = [token]
             continue
-        if key and (space or not words or vocabulary.starts_word[token] or _UNSPACED_LETTER.match(surface)):
+        opens = surface.strip() not in vocabulary.closing_marks and token != vocabulary.unknown
+        if not key and opens and (opening or vocabulary.starts_word[token]):
+            opening.append(token)
+            continue
+        if key and (opening or not words or vocabulary.starts_word[token] or _UNSPACED_LETTER.match(surface)):
             words.append(HeardWord("", [], frame, frame))
         if words:
             words[-1].key += key
-            words[-1].tokens += [*space, token]
+            words[-1].tokens += [*opening, token]
             words[-1].last_frame = frame
-        space = []
+        opening = []
     return words
