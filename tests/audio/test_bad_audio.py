@@ -8,7 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from support.recordings import Pipe, compressed, pitch, plain, rms, sweep, tone, video
+from support.recordings import Pipe, compressed, pitch, plain, rms, sweep, tone, video, with_tracks
 from tachy.audio import AudioError, AudioLimits, AudioTooLong, open_audio, read_audio
 from tachy_engines.errors import OptionError
 
@@ -123,6 +123,13 @@ def test_a_wav_whose_header_was_never_finished_is_read_whole(riff_size, data_siz
     if riff_size is not None:
         data[4:8] = struct.pack("<I", riff_size)
     np.testing.assert_allclose(read_audio(data), sweep(2), atol=1e-4)
+
+
+def test_a_tag_that_is_not_utf_8_is_no_fault():
+    data = with_tracks((sweep(1), "abc"))
+    assert b"Lavf" in data
+    samples, warnings = decode(data.replace(b"Lavf", b"Caf\xe9"))
+    assert (len(samples), warnings) == (16_000, [])
 
 
 def test_a_tag_after_a_wav_is_not_heard():

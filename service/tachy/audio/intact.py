@@ -1,7 +1,8 @@
 """Tells whether an MP3 or Ogg file is one whole stream.
 
 libsndfile decodes these without the GIL, while PyAV takes it for every 20 ms packet, so only libsndfile gains
-from more threads. But it stops without a word at damage or at a second stream, so it gets only whole ones.
+from more threads. For MP3 it also takes less CPU time. But it stops silently at damage or at a second
+stream, so it gets only whole ones.
 """
 
 import re
