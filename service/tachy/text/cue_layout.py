@@ -49,7 +49,7 @@ def lay_out(
     # For the first so many words: the least cost, and where its last cue starts and its first line ends.
     best = [(0.0, 0, 0)]
     for end in range(1, len(words) + 1):
-        choices = []
+        choices: list[tuple[float, int, int]] = []
         for first in range(end - 1, -1, -1):
             cost, cut = best_lines(first, end)
             if choices and (cost == inf or (words[end - 1].end - words[first].start) * 1000 > MAX_CUE_MS):
