@@ -81,6 +81,10 @@ def test_labels_hold_no_mark_that_the_model_cannot_write(checkpoint):
     assert Labeller(checkpoint.vocabulary).spelling('a <b> "c_d" (e); f|g') == "a b c d e f g"
 
 
+def test_romanian_typed_with_cedillas_is_labelled_in_the_models_letters(checkpoint):
+    assert Labeller(checkpoint.vocabulary).spelling("Şi o situaţie") == "Și o situație"
+
+
 def test_a_spanish_question_and_a_greek_final_sigma(recognizer, shared):
     names = "glue_es_18632324.flac", "unk_el_20437113.flac"
     spanish, greek = recognizer.transcribe_many(shared / "cases" / name for name in names)

@@ -24,6 +24,7 @@ INSIDE_PHRASE = 80.0
 BESIDE_MARK = 120.0
 """It would part a mark that stands alone from its word."""
 
+_LONGEST_LOOKED_UP = 42
 _CLAUSE_END = re.compile(r"[,;:.?!\u2026\u2013\u2014\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f)]\W*$|^-+$")
 _CLOSING_MARK = re.compile(r"[,;:.?!%\u2026\u2013\u2014)\]\u201d\u00bb]+")
 _OPENING_MARK = re.compile(r"[(\[\u00a1\u00bf\u00ab\u201e\u201c]+")
@@ -86,7 +87,7 @@ class BreakCosts:
 
 
 def _bare(word: Word) -> str:
-    text = word.word.lower()
+    text = word.word[:_LONGEST_LOOKED_UP].lower()
     return text if text.isalpha() else _OUTER_MARKS.sub("", text.replace("\u2019", "'"))
 
 

@@ -7,6 +7,8 @@ from functools import cache
 from tachy_engines.vocabulary import FINAL_SIGMA, Vocabulary
 
 _PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d", "'''\"\"")
+_COMMA_BELOW = str.maketrans("şţŞŢ", "șțȘȚ")
+"""Romanian is often typed with a cedilla in its place."""
 _TAG = re.compile("<.+>")
 
 
@@ -43,7 +45,14 @@ class Labeller:
     def _find_nearest(self, character: str) -> str | None:
         decomposed = unicodedata.normalize("NFKD", character)
         plain = "".join(part for part in decomposed if not unicodedata.combining(part))
-        for candidate in (character, character.lower(), plain, plain.casefold(), plain.upper()):
+        for candidate in (
+            character,
+            character.translate(_COMMA_BELOW),
+            character.lower(),
+            plain,
+            plain.casefold(),
+            plain.upper(),
+        ):
             if self._characters.issuperset(candidate):
                 return candidate
         category = unicodedata.category(character)
