@@ -13,6 +13,11 @@ from support.servers import running
 from tachy_engines.checkpoints import DEFAULT_MODEL
 
 
+def pytest_itemcollected(item):
+    """Whichever test comes first waits for a download of 2.5 GB, and on a GPU for the engines."""
+    item.add_marker(pytest.mark.timeout(1800))
+
+
 @pytest.fixture(scope="session")
 def default_model():
     """What to give `--model`. `load_checkpoint` reads its vocabulary without starting an engine."""
