@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import tachy
+from tachy_engines.options import EngineOptions
+from tachy_engines.plan_folder import with_built_options
 
 RUNS = json.loads((Path(__file__).parents[1] / "fixtures/release-cb067c0/runs.json").read_text())["runs"]
 
@@ -36,6 +38,14 @@ def test_a_model_folder_is_the_model_that_it_was_written_from(stored, oracles, s
             "the river"
         )
         assert kept.transcribe(speech).words == source.transcribe(speech).words != []
+
+
+def test_a_built_folder_keeps_its_model_and_its_limits(stored, streaming_model, speech):
+    limits = EngineOptions(precision="fp32", max_clip_seconds=2.56, batch_seconds=16, chunk_ms=560)
+    assert with_built_options(stored / "built", EngineOptions()) == limits
+    with tachy.load(stored / "built", "cpu") as kept, tachy.load(streaming_model, "cpu") as source:
+        assert kept.checkpoint.fingerprint == source.checkpoint.fingerprint
+        assert kept.transcribe(speech, language="en") == source.transcribe(speech, language="en")
 
 
 @pytest.mark.parametrize("output", RUNS)
