@@ -16,12 +16,16 @@ LOST_RUN = 4
 """So many reference words deleted in a row are a lost phrase."""
 
 _NO_WORD = ""
+_PARENTHESES = str.maketrans("()", "  ")
+"""The normalisers drop what stands between them, but here it was read aloud."""
 
 
 def count(reference: str, hypothesis: str, language: str = "en") -> Counter[str]:
     """`words`, `substituted`, `deleted`, `inserted` and `lost`, after the normaliser of `tachy eval`."""
     normalizer = choose_normalizer([reference], language)
-    expected, heard = normalized_words(reference, normalizer), normalized_words(hypothesis, normalizer)
+    expected, heard = (
+        normalized_words(text.translate(_PARENTHESES), normalizer) for text in (reference, hypothesis)
+    )
     edits = [_edit(*pair) for pair in align(expected, heard, _NO_WORD)]
     runs = [len(list(run)) for edit, run in groupby(edits) if edit == "deleted"]
     return Counter(filter(None, edits), words=len(expected), lost=sum(n for n in runs if n >= LOST_RUN))
