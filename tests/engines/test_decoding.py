@@ -5,10 +5,11 @@ from collections import Counter, deque
 import numpy as np
 import pytest
 
-from support.naive_greedy import assert_same, naive_greedy, random_phrase_graph
+from support.naive_greedy import assert_same, naive_greedy, random_phrase_graph, with_random_script
 from support.tiny_models import LONGEST, OPTIONS, babble, opened, tiny_model, with_weights
 from tachy_engines.backend import Clip
 from tachy_engines.cpu.encoder import CpuEncoder
+from tachy_engines.phrase_graph import NO_PHRASES
 
 
 @pytest.fixture(scope="module", params=["rnnt", "tdt", "wav2vec2"])
@@ -77,6 +78,18 @@ def test_each_row_follows_its_own_phrases(model, backend):
     clips = [Clip(babble(random, random.integers(8000, LONGEST)), graphs[row % 4]) for row in range(12)]
     expected = alone(model, clips)
     assert expected != alone(model, [Clip(clip.samples) for clip in clips])
+    for index, tokens in run_in_random_batches(backend, clips, random):
+        assert_same(tokens, expected[index])
+
+
+def test_each_row_keeps_to_its_own_script_with_or_without_phrases(model, backend):
+    random, blank = np.random.default_rng(8), model.config.head.blank
+    unkept = [NO_PHRASES, random_phrase_graph(random, blank), NO_PHRASES, None] * 3
+    graphs = [graph and with_random_script(random, blank, graph) for graph in unkept]
+    clips = [Clip(babble(random, random.integers(8000, LONGEST)), graph) for graph in graphs]
+    expected = alone(model, clips)
+    free = alone(model, [Clip(clip.samples, graph) for clip, graph in zip(clips, unkept, strict=True)])
+    assert sum(one != other for one, other in zip(expected, free, strict=True)) > 5
     for index, tokens in run_in_random_batches(backend, clips, random):
         assert_same(tokens, expected[index])
 

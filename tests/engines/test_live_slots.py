@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support.naive_greedy import assert_same, naive_greedy, random_phrase_graph
+from support.naive_greedy import assert_same, naive_greedy, random_phrase_graph, with_random_script
 from support.tiny_models import LONGEST, OPTIONS, babble, tiny_model
 from tachy.scheduler import Scheduler, SlotsFull
 from tachy_engines.backend import NO_TOKENS, Clip, Tokens
@@ -59,7 +59,8 @@ class Speaker:
 def test_a_stream_equals_its_clip_however_it_is_cut_and_whoever_shares_or_had_the_slot(model, scheduler):
     random = np.random.default_rng(1)
     encoder = CpuEncoder(model, OPTIONS)
-    graphs = [None, random_phrase_graph(random, model.config.head.blank)]
+    blank = model.config.head.blank
+    graphs = [None, with_random_script(random, blank, random_phrase_graph(random, blank))]
     edges = [0, 1, 159, 160, 199, 200, 201, 1279, 1280, 1480, 3840, 12_799, 12_800, 12_960, LONGEST]
     lengths = random.permutation([*edges, *random.integers(2000, LONGEST, 15)])
     waiting = [Clip(babble(random, n), graphs[random.integers(2)], int(random.integers(4))) for n in lengths]

@@ -1,8 +1,10 @@
 """The reference for every greedy search: one utterance, one frame at a time, straight from the weights."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from tachy_engines.phrase_graph import ARC, NODE, PhraseGraph
+from tachy_engines.phrase_graph import ARC, MOVE, NODE, PhraseGraph, ScriptRule
 
 
 def naive_greedy(checkpoint, encoded, phrases=None):
@@ -16,19 +18,21 @@ def naive_greedy(checkpoint, encoded, phrases=None):
     state = [(np.zeros(head.predictor_width),) * 2] * head.predictor_layers
     prediction, state = _predict(weights, head.blank, state)
     emitted, frame, on_this_frame, node = [], 0, 0, 0
+    script, script_state = phrases and phrases.script, 0
     while frame < len(encoded):
         outputs = weights["joint.out.weight"] @ np.maximum(encoded[frame] + prediction, 0)
         logits, duration_logits = np.split(outputs + weights["joint.out.bias"], [head.blank + 1])
-        token = _choose(logits, _live_arcs(phrases, node))
+        token = _choose(logits, _live_arcs(phrases, node), script, script_state)
         duration = head.durations[duration_logits.argmax()] if head.durations else 0
         if token == head.blank:
             frame, on_this_frame = frame + max(duration, 1), 0
             continue
         span = duration if head.durations else 1
-        rivals = logits if phrases is None else logits[: head.blank]
+        rivals = logits[: head.blank] if phrases and phrases.rates_spelling else logits
         emitted.append((token, frame, span, logits[token] - np.logaddexp.reduce(rivals)))
         prediction, state = _predict(weights, token, state)
         node = next((arc["target"] for arc in _live_arcs(phrases, node) if arc["token"] == token), 0)
+        script_state = script.moves[script_state, token]["target"] if script else 0
         on_this_frame += 1
         if duration > 0:
             frame, on_this_frame = frame + duration, 0
@@ -55,6 +59,16 @@ def random_phrase_graph(random, blank, nodes=5):
     return PhraseGraph(np.array(table, NODE), np.array(arcs, ARC))
 
 
+def with_random_script(random, blank, graph, states=3):
+    moves = np.empty((states, blank + 1), MOVE)
+    moves["target"], moves["rank"] = (
+        random.integers(0, states, moves.shape),
+        random.integers(-1, 2, moves.shape),
+    )
+    moves["rank"][:, blank] = 0
+    return replace(graph, script=ScriptRule(moves, random.uniform(1, 3)))
+
+
 def _predict(weights, token, state):
     x, new_state = weights["decoder.prediction.embed.weight"][token], []
     for layer, (hidden, cell) in enumerate(state):
@@ -79,9 +93,14 @@ def _live_arcs(phrases, node):
     return arcs
 
 
-def _choose(logits, arcs):
-    own = token = int(logits.argmax())
+def _choose(logits, arcs, script, state):
+    own = int(logits.argmax())
     best = logits[own]
+    if script and script.moves[state, own]["rank"] < 0:
+        for other, move in enumerate(script.moves[state]):
+            if move["rank"] > 0 and logits[other] + script.bonus > best:
+                best, own = logits[other] + script.bonus, other
+    token = own
     for arc in arcs:
         bid = logits[arc["token"]] + arc["bonus_over_blank" if own == len(logits) - 1 else "bonus"]
         if bid > best:

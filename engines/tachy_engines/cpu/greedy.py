@@ -13,7 +13,7 @@ from tachy_engines.cpu.session import open_session
 from tachy_engines.graphs.builder import FP32
 from tachy_engines.graphs.head import NO_TOKEN, decoder_graph, joint_graph, state_width
 from tachy_engines.options import EngineOptions
-from tachy_engines.phrase_graph import PhraseGraph
+from tachy_engines.phrase_graph import PhraseGraph, ScriptRule
 
 WINDOW = 4
 """Frames scored in one joint call. They all hold until a token changes the prediction."""
@@ -32,6 +32,7 @@ class Cursor:
     frame: int = 0
     symbols: int = 0
     node: int = 0
+    script: int = 0
 
 
 class GreedySearch:
@@ -101,7 +102,8 @@ class GreedySearch:
             logits = window[frame - start, : head.blank + 1]
             token = int(logits.argmax())
             if phrases is not None:
-                token = _boosted(phrases, cursor.node, logits, token)
+                kept, score = _in_script(phrases.script, cursor.script, logits, token)
+                token = _boosted(phrases, cursor.node, logits, kept, score)
             jump = 0
             if head.durations:
                 jump = head.durations[int(window[frame - start, head.blank + 1 : head.outputs].argmax())]
@@ -112,7 +114,9 @@ class GreedySearch:
                 cursor.token = token
                 if phrases is not None:
                     cursor.node = _follow(phrases, cursor.node, token)
-                    logits = logits[: head.blank]
+                    if phrases.script:
+                        cursor.script = int(phrases.script.moves["target"][cursor.script, token])
+                    logits = logits[: head.blank] if phrases.rates_spelling else logits
                 return token, frame, jump if head.durations else 1, _log_prob(logits, token)
         return None
 
@@ -131,14 +135,22 @@ def _live_arcs(phrases: PhraseGraph, node: int) -> list[NDArray[np.void]]:
     return arcs
 
 
-def _boosted(phrases: PhraseGraph, node: int, logits: Floats, own_choice: int) -> int:
+def _in_script(rule: ScriptRule | None, state: int, logits: Floats, own_choice: int) -> tuple[int, float]:
+    if rule and (ranks := rule.moves["rank"][state])[own_choice] < 0:
+        bids = np.where(ranks > 0, logits + rule.bonus, -np.inf)
+        if bids.max() > logits[own_choice]:
+            return int(bids.argmax()), bids.max()
+    return own_choice, logits[own_choice]
+
+
+def _boosted(phrases: PhraseGraph, node: int, logits: Floats, own_choice: int, own_score: float) -> int:
     bonus = "bonus_over_blank" if own_choice == len(logits) - 1 else "bonus"
     bids = np.full_like(logits, -np.inf)
     for arcs in _live_arcs(phrases, node):
         tokens = arcs["token"]
         bids[tokens] = np.maximum(bids[tokens], logits[tokens] + arcs[bonus])
     winner = int(bids.argmax())
-    return winner if bids[winner] > logits[own_choice] else own_choice
+    return winner if bids[winner] > own_score else own_choice
 
 
 def _follow(phrases: PhraseGraph, node: int, token: int) -> int:

@@ -12,9 +12,9 @@ from tachy_engines.cuda.staging import Fields, Staging
 from tachy_engines.errors import ModelError
 from tachy_engines.phrase_graph import MAX_GRAPH_BYTES, GraphRoom, PhraseGraph
 
-_ROW_FIELDS = "encoded_offset", "end_frame", "emission_offset", "nodes", "arcs", "slot", "resumes", "unused"
-ROW = np.dtype([(name, "<i4") for name in _ROW_FIELDS])
-_IDLE_ROW = np.array((0, 0, 0, -1, -1, -1, 0, 0), ROW)
+_ROW_FIELDS = "encoded_offset end_frame emission_offset nodes arcs slot resumes rates_spelling moves"
+ROW = np.dtype([*((name, "<i4") for name in _ROW_FIELDS.split()), ("script_bonus", "<f4")])
+_IDLE_ROW = np.array((0, 0, 0, -1, -1, -1, 0, 0, -1, 0), ROW)
 EMISSION_BYTES = 16
 
 
@@ -89,8 +89,11 @@ class DecodeBuffers:
         if not all(map(room.admit, phrases)):
             raise ValueError("The phrase graphs of one batch pass MAX_GRAPH_BYTES.")
         for graph, offset in room.offsets.items():
-            both = [graph.nodes.view(np.uint8), graph.arcs.view(np.uint8)]
-            np.concatenate(both, out=self.request.host["phrases"][offset : offset + graph.nbytes])
-        rows["nodes"] = [room.offsets[graph] if graph else -1 for graph in phrases]
-        rows["arcs"] = [room.offsets[graph] + graph.nodes.nbytes if graph else -1 for graph in phrases]
+            own = np.array([one is graph for one in phrases])
+            for name, table in zip(("nodes", "arcs", "moves"), graph.tables, strict=False):
+                self.request.host["phrases"][offset : offset + table.nbytes] = table.ravel().view(np.uint8)
+                rows[name][own] = offset
+                offset += table.nbytes
+            rows["rates_spelling"][own] = graph.rates_spelling
+            rows["script_bonus"][own] = graph.script.bonus if graph.script else 0
         return room.used

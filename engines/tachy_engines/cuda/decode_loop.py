@@ -18,7 +18,7 @@ from tachy_engines.graphs.head import logit_width, state_width
 
 LOGITS_PER_STEP = 2_200_000
 """Up to about this many, the joint's time is that of its launch: more frames in a call are free."""
-CURSOR_BYTES = 16
+CURSOR_BYTES = 20
 
 
 class DecodeLoop:

@@ -15,12 +15,15 @@ struct Row {
     int nodes, arcs;  // byte offsets of the row's phrase graph; -1 without one
     int slot;         // -1 for a clip
     int resumes;      // whether the slot holds this row's earlier chunks
-    int unused;
+    int rates_spelling;
+    int moves;  // byte offset of the row's script rule; -1 without one
+    float script_bonus;
 };
-struct Cursor { int frame, symbols, node, token; };
+struct Cursor { int frame, symbols, node, token, script; };
 struct alignas(16) Emission { int token, frame, span; float log_prob; };
 struct Node { int first_arc, end_arc, fallback; };
 struct Arc { int token, target; float bonus, bonus_over_blank; };
+struct Move { signed char target, rank; };
 
 #if HALF
 typedef unsigned short Logit;
@@ -102,7 +105,17 @@ __device__ int best_duration(const Logit* logits) {
 #endif
 }
 
-// phrase_graph.py states the rule of these two.
+// phrase_graph.py states the rule of these three.
+__device__ Bid in_script(const Move* moves, float bonus, const Logit* logits, Bid own) {
+    if (moves[own.id].rank >= 0) return own;
+    Bid best = {LOWEST, BLANK};
+    for_each_token(logits, [&](int token, float logit) {
+        if (moves[token].rank > 0) best = Better()(best, {logit + bonus, token});
+    });
+    best = across_block(best, Better());
+    return best.score > own.score ? best : own;
+}
+
 __device__ int boosted(const Node* nodes, const Arc* arcs, int node, const Logit* logits, Bid own) {
     Bid best = {LOWEST, BLANK};
     for (; node >= 0; node = nodes[node].fallback)
@@ -134,7 +147,7 @@ __device__ void aim_window(int* frames, int window, const Row& row, int frame) {
 extern "C" __global__ void begin(const Row* rows, Cursor* cursors, int* tokens, float* state, int* frames,
                                  int* counts, const Cursor* slot_cursors, const float* slot_state, int window) {
     const Row row = rows[blockIdx.x];
-    const Cursor cursor = row.resumes ? slot_cursors[row.slot] : Cursor{0, 0, 0, BLANK};
+    const Cursor cursor = row.resumes ? slot_cursors[row.slot] : Cursor{0, 0, 0, BLANK, 0};
     for (int i = threadIdx.x; i < STATE_WIDTH; i += THREADS)
         state[blockIdx.x * STATE_WIDTH + i] = row.resumes ? slot_state[size_t(row.slot) * STATE_WIDTH + i] : 0;
     aim_window(frames, window, row, cursor.frame);
@@ -162,13 +175,16 @@ advance(const Row* rows, Cursor* cursors, int* tokens, const Logit* window_logit
             cursor.frame = row.end_frame;
             break;
         }
-        const int token = row.nodes < 0 ? own.id : boosted(nodes, arcs, cursor.node, logits, own);
+        const Move* moves = reinterpret_cast<const Move*>(phrases + row.moves) + cursor.script * (BLANK + 1);
+        const Bid kept = row.moves < 0 ? own : in_script(moves, row.script_bonus, logits, own);
+        const int token = row.nodes < 0 ? kept.id : boosted(nodes, arcs, cursor.node, logits, kept);
         const int jump = best_duration(logits);
         if (jump || token == BLANK || ++cursor.symbols == MAX_SYMBOLS) cursor.frame += max(jump, 1), cursor.symbols = 0;
         if (token != BLANK) {
             cursor.token = token;
             if (row.nodes >= 0) cursor.node = follow(nodes, arcs, cursor.node, token);
-            const float log_prob = log_probability(logits, token, own.score, row.nodes < 0 ? NO_TOKEN : BLANK);
+            if (row.moves >= 0) cursor.script = moves[token].target;
+            const float log_prob = log_probability(logits, token, own.score, row.rates_spelling ? BLANK : NO_TOKEN);
             const Emission emission = {token, frame, DURATION_COUNT ? jump : 1, log_prob};
             if (threadIdx.x == 0) emissions[row.emission_offset + counts[blockIdx.x]++] = emission;
         }
