@@ -47,7 +47,7 @@ def boosting(
 
     def boosted(listed):
         graph_only = booster.compile(checked_phrases(listed))._replace(respeller=None)
-        with patch.object(booster, "compile", lambda _: graph_only):
+        with patch.object(booster, "compile", lambda *_: graph_only):
             greedy = texts_of(recognizer, corpus.clips, boost=listed)
         return greedy, texts_of(recognizer, corpus.clips, boost=listed)
 

@@ -319,7 +319,7 @@ def test_the_server_answers_while_a_streams_phrases_are_compiled(pool):
     with running() as server:
         booster = server.service.recognizer._pipeline.booster
         compile_phrases = booster.compile
-        booster.compile = lambda phrases: (begun.set(), go_on.wait(20), compile_phrases(phrases))[-1]
+        booster.compile = lambda *asked: (begun.set(), go_on.wait(20), compile_phrases(*asked))[-1]
         heard = pool.submit(listen)
         assert begun.wait(20)
         try:

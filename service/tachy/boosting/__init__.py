@@ -1,1 +1,1 @@
-"""Favouring a list of names and jargon, in the greedy step and in finished words."""
+"""Favouring a list of names and jargon, in the greedy step and in finished words; and a language's script."""

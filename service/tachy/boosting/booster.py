@@ -1,16 +1,18 @@
 """Phrase lists, checked and compiled for boosting's two stages: the greedy step, and respelling."""
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from tachy.boosting.graph import Bonuses, GraphMaker
 from tachy.boosting.near_misses import Odds, PhraseIndex
 from tachy.boosting.respelling import Respeller
+from tachy.boosting.scripts import script_of, script_rule
 from tachy.boosting.word_counts import Language, language_of
 from tachy.text.tokenize import Labeller
 from tachy_engines.errors import OptionError
-from tachy_engines.phrase_graph import PhraseGraph
+from tachy_engines.phrase_graph import NO_PHRASES, PhraseGraph
 from tachy_engines.vocabulary import Vocabulary
 
 MAX_PHRASES = 5000
@@ -53,7 +55,7 @@ def checked_phrases(boost: str | Iterable[str] | None) -> tuple[str, ...]:
 
 
 class Booster:
-    """Compiles phrase lists for one vocabulary, and keeps the latest."""
+    """Compiles phrase lists and languages for one vocabulary, and keeps the latest."""
 
     def __init__(
         self, vocabulary: Vocabulary, bonuses: Bonuses | None = None, odds: Odds | None = None
@@ -61,11 +63,19 @@ class Booster:
         self._vocabulary = vocabulary
         self._bonuses = bonuses or Bonuses()
         self._odds = odds or Odds()
-        self.compile = lru_cache(CACHED_LISTS)(self._compile)
+        self._of_list = lru_cache(CACHED_LISTS)(self._compile_list)
+        self._of_script = cache(self._compile_script)
 
-    def _compile(self, phrases: tuple[str, ...]) -> Boost:
-        if not phrases:
-            return NO_BOOST
+    def compile(self, phrases: tuple[str, ...], language: str | None = None) -> Boost:
+        """`language` is a base code. The model is kept to its script."""
+        return self._of_list(phrases, language) if phrases else self._of_script(script_of(language))
+
+    def _compile_script(self, script: str | None) -> Boost:
+        rule = script_rule(self._vocabulary, script) if script else None
+        return Boost(replace(NO_PHRASES, script=rule), None, ()) if rule else NO_BOOST
+
+    def _compile_list(self, phrases: tuple[str, ...], language: str | None) -> Boost:
+        unlisted = self.compile((), language)
         spellings = {phrase: self._labeller.spelling(phrase) for phrase in phrases}
         warnings: tuple[str, ...] = ()
         if unspellable := [phrase for phrase, spelling in spellings.items() if not spelling]:
@@ -75,8 +85,8 @@ class Booster:
             )
         written = {spelling.lower(): spelling for spelling in spellings.values() if spelling}
         if not written:
-            return Boost(None, None, warnings)
-        graph = self._graphs.graph(sorted(written))
+            return unlisted._replace(warnings=warnings)
+        graph = self._graphs.graph(sorted(written), unlisted.graph.script if unlisted.graph else None)
         return Boost(graph, Respeller(PhraseIndex(written, self._language, self._odds)), warnings)
 
     @cached_property

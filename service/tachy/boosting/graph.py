@@ -13,7 +13,7 @@ import numpy as np
 
 from tachy.boosting.word_counts import Language
 from tachy_engines.errors import OptionError
-from tachy_engines.phrase_graph import ARC, MAX_GRAPH_BYTES, NODE, PhraseGraph
+from tachy_engines.phrase_graph import ARC, MAX_GRAPH_BYTES, NODE, PhraseGraph, ScriptRule
 from tachy_engines.vocabulary import Vocabulary
 
 Arc = tuple[int, int, float, float]
@@ -66,9 +66,10 @@ class GraphMaker:
                 self._tokens[text].append(token)
         self._by_letter = all(len(text) == 1 for text in self._tokens)
 
-    def graph(self, spellings: list[str]) -> PhraseGraph:
+    def graph(self, spellings: list[str], script: ScriptRule | None) -> PhraseGraph:
         nodes = _trie(spellings)
         bonuses = [self._bonus(node, len(spellings)) for node in nodes]
+        room = MAX_GRAPH_BYTES - len(nodes) * NODE.itemsize - (script.moves.nbytes if script else 0)
         rows: list[tuple[int, int, int]] = []
         arcs: list[Arc] = []
         for node in nodes:
@@ -87,9 +88,9 @@ class GraphMaker:
                 own |= {arc[0]: arc for arc in self._against_stray_letters(node, bonuses[node.index])}
             arcs += own.values()
             rows.append((first_arc, len(arcs), node.fallback.index if node.fallback else -1))
-            if len(arcs) * ARC.itemsize + len(nodes) * NODE.itemsize > MAX_GRAPH_BYTES:
+            if len(arcs) * ARC.itemsize > room:
                 raise OptionError("The list to boost is too large for this model's vocabulary. Shorten it.")
-        return PhraseGraph(np.array(rows, NODE), np.array(arcs, ARC))
+        return PhraseGraph(np.array(rows, NODE), np.array(arcs, ARC), script=script)
 
     def _bonus(self, node: _Node, phrases: int) -> float:
         if not node.letters:

@@ -8,6 +8,7 @@ from tachy_engines.phrase_graph import MOVE, ScriptRule
 from tachy_engines.vocabulary import Vocabulary
 
 SCRIPT_BONUS = 10.0
+"""In logits: enough for a short or unclear clip, and too little to garble clear speech in another script."""
 
 _NOT_LATIN = {"bg": "CYRILLIC", "ru": "CYRILLIC", "uk": "CYRILLIC", "el": "GREEK"}
 """Among the languages that a model without prompts is known to have."""
@@ -15,9 +16,9 @@ _NOT_LATIN = {"bg": "CYRILLIC", "ru": "CYRILLIC", "uk": "CYRILLIC", "el": "GREEK
 _AT_START, _IN_WORD, _BETWEEN_WORDS, _IN_OTHER_SCRIPT = _STATES = range(4)
 
 
-def script_of(language: str) -> str:
+def script_of(language: str | None) -> str | None:
     """As Unicode's names of letters have it."""
-    return _NOT_LATIN.get(language, "LATIN")
+    return _NOT_LATIN.get(language, "LATIN") if language else None
 
 
 def script_rule(vocabulary: Vocabulary, script: str, bonus: float = SCRIPT_BONUS) -> ScriptRule | None:

@@ -74,13 +74,14 @@ class PreparedRequest:
         self.filters: list[WordFilter] = []
         self.warnings: tuple[str, ...] = ()
         self._booster = booster
+        self._unprompted_language = self.language if languages.codes else None
         if not options.boost:
             self.compile()
 
     def compile(self) -> "PreparedRequest":
         """The slow part, which `submit` leaves to a reader thread: a new list takes tens of milliseconds."""
         if not self.compiled:
-            boost = self._booster.compile(tuple(self.options.boost))
+            boost = self._booster.compile(tuple(self.options.boost), self._unprompted_language)
             self.phrases, self.warnings = boost.graph, self._language_warnings + boost.warnings
             self.filters = [RespellingFilter(boost.respeller)] if boost.respeller else []
             self.compiled = True
