@@ -26,7 +26,7 @@ import soundfile
 import uvloop
 
 from tachy.audio import SAMPLE_RATE, read_audio
-from tachy.scheduler.threads import usable_cores
+from tachy.system.threads import usable_cores
 
 TRANSCRIPTIONS = "/v1/audio/transcriptions"
 FORM_HEADERS = {"content-type": "multipart/form-data; boundary=tachy-benchmark-0123456789abcdef"}

@@ -77,6 +77,8 @@ class Backend(Protocol):
 
     device: str
     """For people: `cpu`, or `cuda:0 (the card's name)`."""
+    uses_host_cores: bool
+    """Whether the model runs on the cores that also decode audio, and so is by far the slower of the two."""
     shapes: list[BatchShape]
     """The largest batch for each class of lengths, shortest class first."""
     depth: int

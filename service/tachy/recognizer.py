@@ -20,7 +20,7 @@ from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import RECORDINGS_ONLY, PreparedRequest, RequestOptions
 from tachy.recordings.future import JobFuture
 from tachy.recordings.read_ahead import ReadAhead
-from tachy.scheduler import Priority, Scheduler
+from tachy.scheduler import AnyScheduler, Priority, Scheduler
 from tachy.system.quota import Quota
 from tachy.text.transcript import Transcript, Word
 from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
@@ -53,7 +53,7 @@ class Recognizer:
     def __init__(
         self,
         checkpoint: Checkpoint,
-        scheduler: Scheduler,
+        scheduler: AnyScheduler,
         max_streams: int = DEFAULT_STREAMS,
         quota: Callable[[int], Quota] = Quota,
     ) -> None:
@@ -93,8 +93,8 @@ class Recognizer:
     ) -> Generator[Transcript | AudioError, None, None]:
         """Yield a transcript for each recording, in order, reading only as far ahead as fills the device.
 
-        With `return_errors`, a recording that cannot be read yields its `AudioError` and the rest go on.
-        Arrays are not copied: leave each unchanged until its transcript comes.
+        With `return_errors`, a recording that cannot be read or heard yields its `AudioError`, and the
+        rest go on. Arrays are not copied: leave each unchanged until its transcript comes.
         """
         one_array = isinstance(audio, np.ndarray) and audio.ndim < 2 and audio.dtype.kind in "fiu"
         if one_array or isinstance(audio, str | bytes | bytearray | os.PathLike) or hasattr(audio, "read"):

@@ -16,7 +16,7 @@ from tachy.scheduler import Priority, Scheduler
 from tachy.server.remote.counters import HostValue, SharedCounters
 from tachy.server.remote.host import Host
 from tachy.server.remote.recognizer import remote_recognizer
-from tachy.server.remote.wire import socket_pair
+from tachy.system.processes import socket_pair
 from tachy_engines.backend import Clip
 from tachy_engines.devices import open_backend
 from tachy_engines.phrase_graph import ARC, NODE, PhraseGraph

@@ -24,6 +24,7 @@ def clip(length, phrases=None):
 
 class Lengths:
     device, depth, live, live_rows, shapes = "cpu", 1, None, 0, SHAPES
+    uses_host_cores = True
 
     def __init__(self):
         self.batches, self.entered, self.go_on = [], threading.Event(), threading.Event()

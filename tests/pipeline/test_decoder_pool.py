@@ -11,8 +11,9 @@ import soundfile
 
 import tachy
 from support.tiny_models import babble, tiny_model
-from tachy.audio import open_audio
+from tachy.audio import open_audio, process_pool
 from tachy.audio.process_pool import DecoderPool
+from tachy.system.processes import start_module
 from tachy_engines.checkpoints.folder import save_folder
 
 
@@ -68,6 +69,21 @@ def test_it_takes_the_plain_files_and_leaves_the_rest(files):
     )
     pool.close()
     assert pool.submit("short.flac", open_audio).result(30) is None
+
+
+def test_a_process_that_dies_is_replaced(files, monkeypatch, caplog):
+    processes = []
+    monkeypatch.setattr(
+        process_pool, "start_module", lambda *a, **k: processes.append(start_module(*a, **k)) or processes[-1]
+    )
+    pool = started(DecoderPool(1, max_samples=40_960))
+    for _ in range(2):
+        processes[-1].kill()
+        processes[-1].wait()
+        results = [future.result(60) for future in [pool.submit(files[0], open_audio) for _ in range(100)]]
+        assert 1 <= results.count(None) <= process_pool.FILES_AT_ONCE and results[-1]
+    assert len(processes) == 3 and caplog.text.count("status -9. Starting another") == 2
+    pool.close()
 
 
 def test_transcripts_warnings_errors_and_order_are_the_same(files, tmp_path, monkeypatch):

@@ -139,7 +139,7 @@ def test_waiting_jobs_hold_no_thread(recognizer, backend):
     speech = speak(60)
     jobs = [recognizer.submit(speech.samples) for _ in range(40)]
     assert recognizer.submit(np.zeros(RATE)).result(10).text == ""
-    assert recognizer.scheduler.queued_samples <= recognizer.scheduler.appetite_samples + 40 * 10 * RATE
+    assert recognizer.scheduler.queued_samples <= recognizer.scheduler.full_queue_samples + 40 * 10 * RATE
     backend.running.set()
     assert {job.result(30).text for job in jobs} == {speech.text}
 

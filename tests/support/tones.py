@@ -103,7 +103,7 @@ def pcm16(samples):
 class ToneBackend:
     """Reads what `speak` says."""
 
-    device, depth, live, live_rows = "tones", 1, None, 0
+    device, uses_host_cores, depth, live, live_rows = "tones", False, 1, None, 0
     checkpoint, spoken_tokens, token_frames = CHECKPOINT, 2 * COUNT, 4
 
     def __init__(self, max_clip_seconds=10, sentences=False):

@@ -34,6 +34,7 @@ class FinishedStep:
 class CpuBackend:
     device = "cpu"
     depth = 1
+    uses_host_cores = True
     live_rows = 64
 
     def __init__(self, checkpoint: Checkpoint, options: EngineOptions) -> None:

@@ -65,6 +65,7 @@ class BufferSet:
 
 class CudaBackend:
     depth = 3
+    uses_host_cores = False
     """One batch decodes, one encodes, and one is packed and uploaded."""
 
     def __init__(

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from tachy.audio import AudioError, AudioTooLong
 from tachy.live.stream import TooManyStreams
 from tachy.scheduler import SlotsFull
-from tachy_engines.errors import DeviceError, OptionError
+from tachy_engines.errors import DeviceError, ModelError, OptionError
 
 log = logging.getLogger("tachy")
 
@@ -86,6 +86,8 @@ def as_refusal(error: BaseException, request_id: str) -> Refusal:
         case TooManyStreams() | SlotsFull():
             message = "The server has its limit of live streams open (--max-streams). Try again shortly."
             return Refusal(429, "too_many_streams", message)
+        case ModelError():  # Not a 500, which clients would send again.
+            return Refusal(422, "model_overflow", str(error))
         case AudioTooLong():
             return Refusal(413, "audio_too_long", str(error), "file")
         case AudioError():

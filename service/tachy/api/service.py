@@ -172,7 +172,7 @@ class Service:
 
     def _adopt(self, recognizer: Recognizer) -> None:
         self.recognizer, scheduler, settings = recognizer, recognizer.scheduler, self.settings
-        sized = max(LEAST_QUEUED_SECONDS, QUEUE_DEPTH * scheduler.appetite_samples // SAMPLE_RATE)
+        sized = max(LEAST_QUEUED_SECONDS, QUEUE_DEPTH * scheduler.full_queue_samples // SAMPLE_RATE)
         self._max_queued_samples = (settings.max_queued_seconds or sized) * SAMPLE_RATE
         self.metrics.open_streams.set_function(lambda: recognizer.open_streams)
         if isinstance(scheduler, Scheduler):  # A worker leaves these to the process that holds the device.

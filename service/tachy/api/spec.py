@@ -17,6 +17,7 @@ _REFUSALS = {
     "403": "The page's origin is not allowed",
     "408": "The upload stalled",
     "413": "The upload or its audio is past a limit",
+    "422": "The model's numbers overflowed on this audio",
     "415": "The body has a Content-Encoding",
     "429": "The server is full; see Retry-After",
     "503": "The server is starting, stopping or has failed; see Retry-After",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tachy_engines.errors import OptionError, TachyError
+from tachy_engines.errors import ModelError, OptionError, TachyError
 
 
 class AudioError(TachyError, ValueError):
@@ -11,6 +11,10 @@ class AudioError(TachyError, ValueError):
 
 class AudioTooLong(AudioError):
     """The input is past a limit, in seconds or in bytes."""
+
+
+class ModelOverflow(AudioError, ModelError):
+    """The model's numbers overflowed on this recording. Like any `AudioError`, it says nothing of others."""
 
 
 @dataclass(frozen=True)

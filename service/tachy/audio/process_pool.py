@@ -2,7 +2,6 @@
 
 import logging
 import os
-import pickle
 import socket
 import subprocess
 import sys
@@ -13,12 +12,13 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tachy.audio import AudioReader, Excerpt
 from tachy.audio.silence import mean_square
+from tachy.system.processes import receive_frame, send_frame, socket_pair, start_module
 from tachy_engines.backend import Samples
 
 log = logging.getLogger("tachy")
@@ -84,29 +84,21 @@ class DecoderPool:
             self._tasks.put(None)
 
     def _tend(self) -> None:
-        ours, theirs = socket.socketpair()
-        command = [sys.executable, "-P", "-m", __name__, str(self._max_samples)]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-        process = None
-        with ours:
-            with theirs, suppress(OSError):
-                # In its own session, so that Ctrl-C reaches only us. It ends when its socket does.
-                process = subprocess.Popen(
-                    command,
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    env=environment,
-                    start_new_session=True,
-                )
-            if ours.recv(1):
-                self.ready = True
-                while tasks := self._next_tasks():
-                    for task, decoded in zip(tasks, _exchange(ours, tasks), strict=True):
-                        if task.future.set_running_or_notify_cancel():
-                            task.future.set_result(decoded)
-                    del tasks, decoded
-        if process:
-            process.wait()
+        """One process's thread. If the process dies, the files in hand are turned down and another starts."""
+        decoder = _DecodingProcess(self._max_samples)
+        if not decoder.started:
+            decoder.close()
+            return
+        self.ready = True
+        while tasks := self._next_tasks():
+            try:
+                _answer(tasks, decoder.decode(tasks))
+            except OSError:
+                _answer(tasks, [None] * len(tasks))
+                log.warning("A decoding process has ended with status %s. Starting another.", decoder.close())
+                decoder = _DecodingProcess(self._max_samples)
+            del tasks  # Their futures hold the samples.
+        decoder.close()
 
     def _next_tasks(self) -> list[_Task]:
         tasks: list[_Task] = []
@@ -119,39 +111,48 @@ class DecoderPool:
         return tasks
 
 
-def _exchange(link: socket.socket, tasks: list[_Task]) -> list[Decoded | None]:
-    try:
-        _send(link, [(task.file, task.opener) for task in tasks])
-        found = _receive(link)
-        samples = np.empty(sum(length for length, _ in filter(None, found)), np.float32)
-        _fill(link, samples.data.cast("B"))
-    except (OSError, EOFError):
-        log.debug("A decoding process has ended", exc_info=True)
-        return [None] * len(tasks)
-    results: list[Decoded | None] = []
-    for length, power in (entry or (0, 0.0) for entry in found):
-        results.append(Decoded(samples[:length], power) if length else None)
-        samples = samples[length:]
-    return results
+class _DecodingProcess:
+    def __init__(self, max_samples: int) -> None:
+        self._link: socket.socket | None = None
+        self._process = None
+        self.started = False
+        with suppress(OSError):
+            self._link, theirs = socket_pair()
+            with theirs:
+                # In its own session, so that Ctrl-C reaches only us. It ends when its socket does.
+                self._process = start_module(
+                    __name__,
+                    max_samples,
+                    os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+            receive_frame(self._link)
+            self.started = True
+
+    def decode(self, tasks: list[_Task]) -> list[Decoded | None]:
+        if self._link is None:
+            raise ConnectionError
+        send_frame(self._link, [(task.file, task.opener) for task in tasks])
+        found, samples = receive_frame(self._link)
+        results: list[Decoded | None] = []
+        for length, power in found:
+            results.append(Decoded(samples[:length], power) if length else None)
+            samples = samples[length:]
+        return results
+
+    def close(self) -> int | None:
+        """Its exit status."""
+        if self._link:
+            self._link.close()
+        return self._process.wait() if self._process else None
 
 
-def _send(link: socket.socket, message: object) -> None:
-    data = pickle.dumps(message)
-    link.sendall(len(data).to_bytes(4) + data)
-
-
-def _receive(link: socket.socket) -> Any:
-    size = int.from_bytes(_fill(link, memoryview(bytearray(4))))
-    return pickle.loads(_fill(link, memoryview(bytearray(size))))
-
-
-def _fill(link: socket.socket, buffer: memoryview) -> memoryview:
-    rest = buffer
-    while len(rest):
-        if not (received := link.recv_into(rest, 0, socket.MSG_WAITALL)):
-            raise EOFError
-        rest = rest[received:]
-    return buffer
+def _answer(tasks: list[_Task], results: list[Decoded | None]) -> None:
+    for task, decoded in zip(tasks, results, strict=True):
+        if task.future.set_running_or_notify_cancel():
+            task.future.set_result(decoded)
 
 
 def _decode(file: File, opener: Opener, max_samples: int) -> Samples | None:
@@ -172,14 +173,12 @@ def _decode(file: File, opener: Opener, max_samples: int) -> Samples | None:
 
 
 def _serve(link: socket.socket, max_samples: int) -> None:
-    with suppress(OSError, EOFError):
-        link.sendall(b"!")
+    with suppress(OSError):
+        send_frame(link, [])
         while True:
-            clips = [_decode(file, opener, max_samples) for file, opener in _receive(link)]
-            _send(link, [None if clip is None else (len(clip), mean_square(clip)) for clip in clips])
-            for clip in clips:
-                if clip is not None:
-                    link.sendall(clip.data)
+            clips = [_decode(file, opener, max_samples) for file, opener in receive_frame(link)[0]]
+            found = [(0, 0.0) if clip is None else (len(clip), mean_square(clip)) for clip in clips]
+            send_frame(link, found, [clip.data.cast("B") for clip in clips if clip is not None])
 
 
 if __name__ == "__main__":

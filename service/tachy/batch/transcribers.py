@@ -10,12 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from tachy.audio import SAMPLE_RATE, AudioError, AudioSource
+from tachy.audio.errors import ModelOverflow
 from tachy.batch.runner import Results
 from tachy.live.utterances import join_results
 from tachy.pipeline.request import RequestOptions
 from tachy.recognizer import Recognizer
+from tachy.scheduler import Scheduler
 from tachy.text.languages import ModelLanguages
 from tachy.text.transcript import Transcript, detecting_language, with_warnings
+from tachy_engines.errors import ModelError
 
 log = logging.getLogger("tachy")
 
@@ -42,6 +45,7 @@ def whole_files(
     heard: Callable[[float], None],
 ) -> Results:
     common = check_request(recognizer, request)
+    assert isinstance(recognizer.scheduler, Scheduler)
     recognizer.scheduler.on_batch(lambda report: heard(report.samples / SAMPLE_RATE))
     yield from transcribe_files(recognizer, request, sources, common)
 
@@ -86,6 +90,8 @@ def live_streams(
                 )
         except AudioError as error:
             return error
+        except ModelError as error:  # A live slot's own failure.
+            return ModelOverflow(*error.args)
 
     streams = min(recognizer.max_streams, LIVE_FILES_AT_ONCE)
     pool = ThreadPoolExecutor(streams, "tachy-live-file")

@@ -21,8 +21,8 @@ def _limit(name: str, help: str, default: str) -> Any:
 
 def default_workers(device: str) -> int:
     """One process cannot feed a GPU, and the CPU's cores are better spent on the model."""
-    from tachy.scheduler.threads import usable_cores
     from tachy.server.sockets import CAN_SHARE_A_PORT
+    from tachy.system.threads import usable_cores
 
     if device == "cpu" or not CAN_SHARE_A_PORT:
         return 1

@@ -4,19 +4,20 @@ from concurrent.futures import Future
 from itertools import cycle
 from typing import NamedTuple, Protocol
 
+from tachy.audio.errors import ModelOverflow
 from tachy.audio.process_pool import DecoderPool
 from tachy.audio.silence import audible_span, mean_square
 from tachy.boosting.booster import Booster
 from tachy.pipeline.request import PreparedRequest, RequestOptions
-from tachy.scheduler import Priority, Scheduler
-from tachy.scheduler.threads import Workers, usable_cores
+from tachy.scheduler import AnyScheduler, Priority
+from tachy.system.threads import ThreadPool, usable_cores
 from tachy.text.detokenize import Alphabet, Speller, ending_by
 from tachy.text.languages import ModelLanguages
 from tachy.text.transcript import Word
 from tachy_engines.backend import Clip, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig
-from tachy_engines.errors import TachyError
+from tachy_engines.errors import ModelError, TachyError
 
 
 class RecognizerClosed(TachyError):
@@ -40,21 +41,21 @@ class Sent(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, checkpoint: Checkpoint, scheduler: Scheduler) -> None:
+    def __init__(self, checkpoint: Checkpoint, scheduler: AnyScheduler) -> None:
         encoder = checkpoint.config.encoder
         self.scheduler = scheduler
         self.alphabet = Alphabet(checkpoint.vocabulary, encoder.frame_samples)
         self.booster = Booster(checkpoint.vocabulary)
-        self.readers = Workers(min(max(usable_cores(), 4), 16), "tachy-reader")
+        self.readers = ThreadPool(min(max(usable_cores(), 4), 16), "tachy-reader")
         """They decode and cut audio."""
-        self._long_readers = [Workers(1, "tachy-long-reader") for _ in range(self.readers.count)]
+        self._long_readers = [ThreadPool(1, "tachy-long-reader") for _ in range(self.readers.count)]
         self.long_readers = cycle(self._long_readers)
         """After its first piece a recording stays on one of these. malloc keeps a heap for each thread, and
         a recording that wandered among them would leave every one at its own peak."""
-        self.finisher = Workers(1, "tachy-finisher")
+        self.finisher = ThreadPool(1, "tachy-finisher")
         """It turns tokens into results, so that neither the device nor a slow file holds them up."""
         # Processes only where threads could not feed the device.
-        worthwhile = scheduler.devices[0] != "cpu" and usable_cores() >= 4
+        worthwhile = not scheduler.uses_host_cores and usable_cores() >= 4
         processes = min(usable_cores() * 3 // 4, 24) if worthwhile else 0
         self.decoders = DecoderPool(processes, scheduler.max_clip_samples)
         self.at_work: dict[Failable, None] = {}
@@ -83,8 +84,12 @@ class Pipeline:
         """Wait for a clip's words, and the language that the model named."""
         if sent.tokens is None:
             return [], None
+        try:
+            tokens = sent.tokens.result()
+        except ModelError as error:
+            raise ModelOverflow(*error.args) from None
         speller = Speller(self.alphabet, sent.start, channel)
-        words = speller.spell(sent.tokens.result()) + speller.open_word()
+        words = speller.spell(tokens) + speller.open_word()
         return ending_by(sent.end / SAMPLE_RATE, words), speller.language
 
     def close(self) -> None:

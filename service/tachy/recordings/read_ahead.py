@@ -27,9 +27,9 @@ class ReadAhead:
 
     def __init__(self, pipeline: Pipeline, request: PreparedRequest, priority: Priority | None) -> None:
         self._pipeline, self._request, self._priority = pipeline, request.compile(), priority
-        full_queue = pipeline.scheduler.appetite_samples
+        full_queue = pipeline.scheduler.full_queue_samples
         # A CPU is far slower than decoding. There, more long files at once would only finish later.
-        max_reading = 2 if pipeline.scheduler.devices[0] == "cpu" else 2 * pipeline.readers.count
+        max_reading = 2 if pipeline.scheduler.uses_host_cores else 2 * pipeline.readers.count
         self._limits = (pipeline.decoders.capacity, max_reading, full_queue, QUEUES_UNYIELDED * full_queue)
         self._loads = [0] * len(Phase)
         """For each phase, like `_limits`."""

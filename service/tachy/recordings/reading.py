@@ -8,7 +8,7 @@ from tachy.audio.cutting import Cutter, Piece
 from tachy.recordings.hearing import ChannelHearing
 from tachy.recordings.job import Job, Phase
 from tachy.scheduler import Priority
-from tachy.scheduler.threads import Workers
+from tachy.system.threads import ThreadPool
 
 MAX_PENDING_PIECES = 96
 """Of one recording. About 20 minutes: enough for large batches, and far less than fills a GPU's queue."""
@@ -19,13 +19,13 @@ class Reading:
 
     def __init__(self, job: Job, source: AudioSource, priority: Priority | None) -> None:
         self._job, self._priority, self._scheduler = job, priority, job.pipeline.scheduler
-        half_a_queue = self._scheduler.appetite_samples // self._scheduler.max_clip_samples // 2
+        half_a_queue = self._scheduler.full_queue_samples // self._scheduler.max_clip_samples // 2
         self._max_pending = max(min(half_a_queue, MAX_PENDING_PIECES), 6 * len(self._scheduler.devices))
         self._channels: list[tuple[Cutter, ChannelHearing]] = []
         self._steps = self._read(source)
         self._lock = threading.Lock()
         self._paused = False
-        self._reader: Workers | None = None
+        self._reader: ThreadPool | None = None
 
     def start(self) -> None:
         self._job.on_end = self._resume_if_possible  # So that a reader closes the file.
@@ -91,7 +91,7 @@ class Reading:
             if not self._paused:
                 return
             pending = sum(len(hearing.pending) for _, hearing in self._channels)
-            enough = pending >= self._max_pending or scheduler.queued_samples >= scheduler.appetite_samples
+            enough = pending >= self._max_pending or scheduler.queued_samples >= scheduler.full_queue_samples
             if enough and pending and self._job.outcome is None:
                 return
             self._paused = False

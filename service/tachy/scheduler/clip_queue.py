@@ -23,7 +23,7 @@ WORTH_QUEUING = 0.8
 """A batch this full gains little by waiting for more clips."""
 
 
-class Request(NamedTuple):
+class QueuedClip(NamedTuple):
     clip: Clip
     future: Future[Tokens]
     queued_at: float
@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 
 class Batch(NamedTuple):
-    requests: list[Request]
+    requests: list[QueuedClip]
     capacity_samples: int
 
 
@@ -41,7 +41,7 @@ class ClipQueue:
     def __init__(self, shapes: Sequence[BatchShape], patience: int) -> None:
         self._shapes = shapes
         self._lengths = [shape.samples for shape in shapes]
-        self._classes: list[deque[Request]] = [deque() for _ in shapes]
+        self._classes: list[deque[QueuedClip]] = [deque() for _ in shapes]
         self._patience = patience
         self._batches = 0
         self.count = 0
@@ -49,7 +49,7 @@ class ClipQueue:
 
     def add(self, clip: Clip, future: Future[Tokens], now: float) -> None:
         queue = self._classes[bisect_left(self._lengths, len(clip.samples))]
-        queue.append(Request(clip, future, now, self._batches + self._patience))
+        queue.append(QueuedClip(clip, future, now, self._batches + self._patience))
         self.count += 1
         self.samples += len(clip.samples)
 
@@ -71,7 +71,7 @@ class ClipQueue:
             rows = max(1, min(rows, most_samples // length))
         return Batch(self._pop(top, rows), rows * length)
 
-    def drain(self) -> list[Request]:
+    def drain(self) -> list[QueuedClip]:
         requests = [request for queue in self._classes for request in queue]
         for queue in self._classes:
             queue.clear()
@@ -90,8 +90,8 @@ class ClipQueue:
                 break
         return samples / (rows * length)
 
-    def _pop(self, top: int, rows: int) -> list[Request]:
-        requests: list[Request] = []
+    def _pop(self, top: int, rows: int) -> list[QueuedClip]:
+        requests: list[QueuedClip] = []
         room = GraphRoom()
         for queue in self._classes[top::-1]:
             while queue and len(requests) < rows:

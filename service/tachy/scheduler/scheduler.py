@@ -35,8 +35,9 @@ class Scheduler:
         except BaseException:
             self.close()
             raise
+        self.uses_host_cores = self._backends[0].uses_host_cores
         # A CPU gains little from fuller batches, and there each one passed over is seconds of waiting.
-        most = PATIENCE[Priority.SHORT if self._backends[0].device == "cpu" else Priority.BULK]
+        most = PATIENCE[Priority.SHORT if self.uses_host_cores else Priority.BULK]
         with self._shared.lock:
             self._shared.queues = {p: ClipQueue(shapes, min(PATIENCE[p], most)) for p in Priority}
         # A thread that the interpreter ends while it holds a CUDA context aborts the process.
@@ -46,7 +47,7 @@ class Scheduler:
         self.max_clip_samples = shapes[-1].samples
         # With a batch of audio queued for each class of lengths, some class is always full.
         batches = len(shapes) + sum(backend.depth for backend in self._backends)
-        self.appetite_samples = batches * max(rows * samples for rows, samples in shapes)
+        self.full_queue_samples = batches * max(rows * samples for rows, samples in shapes)
 
     @property
     def queued_samples(self) -> int:

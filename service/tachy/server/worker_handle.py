@@ -5,7 +5,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from multiprocessing import Pipe
@@ -14,7 +13,7 @@ from typing import Any
 from tachy.api.settings import ServerSettings
 from tachy.server.control import Assignment, Control
 from tachy.server.remote.counters import SharedCounters
-from tachy.server.remote.wire import socket_pair
+from tachy.system.processes import socket_pair, start_module
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 EXIT_SECONDS = 5
@@ -39,14 +38,14 @@ class WorkerHandle:
         self.control, its_control = Pipe()
         self.link, its_link = socket_pair()
         descriptors = listener.fileno(), its_link.fileno(), counters.descriptor
-        environment = {**DEFAULT_VARIABLES, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             with its_control, its_link:
-                self.process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "tachy.server.worker", str(its_control.fileno())],
+                self.process = start_module(
+                    "tachy.server.worker",
+                    its_control.fileno(),
+                    {**DEFAULT_VARIABLES, **os.environ},
                     stdin=subprocess.DEVNULL,
-                    env=environment,
                     pass_fds=(its_control.fileno(), *descriptors),
                 )
                 self.control.send(Assignment(settings, worker_id, *descriptors))

@@ -12,10 +12,11 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from tachy.recognizer import Recognizer
-from tachy.scheduler import Priority
+from tachy.scheduler import Priority, Scheduler
 from tachy.server.remote import wire
 from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.host_slots import HostedSlot, Slots
+from tachy.system.processes import frame, receive_frame, send_some
 from tachy_engines.backend import Clip, Samples, Tokens
 from tachy_engines.phrase_graph import PhraseGraph
 
@@ -33,14 +34,16 @@ class Host:
 
     def __init__(self, recognizer: Recognizer, counters: SharedCounters) -> None:
         scheduler, checkpoint = recognizer.scheduler, recognizer.checkpoint
+        assert isinstance(scheduler, Scheduler)
         self.scheduler, self.counters, self.slots = scheduler, counters, Slots(scheduler)
         self._greeting = wire.Greeting(
             # A fresh vocabulary has none of the cached tokenizers, which do not pickle.
             replace(checkpoint, weights={}, vocabulary=replace(checkpoint.vocabulary)),
             scheduler.devices,
+            scheduler.uses_host_cores,
             scheduler.live,
             scheduler.max_clip_samples,
-            scheduler.appetite_samples,
+            scheduler.full_queue_samples,
             recognizer.max_streams,
         )
         self._proxies: tuple[ProxyLink, ...] = ()
@@ -114,10 +117,10 @@ class ProxyLink:
     def flush(self) -> bool:
         """Whether all has been sent."""
         if outbox := self.outbox:
-            self._unsent += wire.frame([outbox.popleft() for _ in range(len(outbox))])
+            self._unsent += frame([outbox.popleft() for _ in range(len(outbox))])
         try:
             while self._unsent:
-                wire.send_some(self._link, self._unsent, socket.MSG_DONTWAIT)
+                send_some(self._link, self._unsent, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return False
         except OSError:
@@ -136,7 +139,7 @@ class ProxyLink:
     def _read(self) -> None:
         try:
             while True:
-                self._handle(*wire.receive(self._link))
+                self._handle(*receive_frame(self._link))
         except OSError:
             pass
         except Exception:

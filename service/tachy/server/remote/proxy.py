@@ -19,6 +19,7 @@ from tachy.scheduler.replica import guarded
 from tachy.server.remote import wire
 from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.proxy_slot import RemoteSlot
+from tachy.system.processes import receive_frame, send_frame
 from tachy_engines.backend import Clip, Tokens
 from tachy_engines.errors import DeviceError, OptionError, TachyError
 from tachy_engines.phrase_graph import MAX_GRAPH_BYTES, PhraseGraph
@@ -34,11 +35,12 @@ class RemoteScheduler:
     """
 
     def __init__(self, link: socket.socket, counters: SharedCounters, worker_id: int) -> None:
-        (first, *early), _ = wire.receive(link)
+        (first, *early), _ = receive_frame(link)
         self.greeting: wire.Greeting = first[2]
         self.devices, self.live = self.greeting.devices, self.greeting.live
+        self.uses_host_cores = self.greeting.uses_host_cores
         self.max_clip_samples = self.greeting.max_clip_samples
-        self.appetite_samples = self.greeting.appetite_samples
+        self.full_queue_samples = self.greeting.full_queue_samples
         self.failure: BaseException | None = None
         self._link, self._counters, self._worker_id = link, counters, worker_id
         self._lock = threading.Lock()
@@ -135,9 +137,7 @@ class RemoteScheduler:
         outbox = self._outbox
         taken = [outbox.get(), *(outbox.get() for _ in range(outbox.qsize()))]
         posts = [post for post in taken if post]
-        buffers = wire.frame([message for message, _ in posts], [audio for _, audio in posts if audio])
-        while buffers:
-            wire.send_some(self._link, buffers)
+        send_frame(self._link, [message for message, _ in posts], [audio for _, audio in posts if audio])
         return len(posts) == len(taken)
 
     def _read(self, messages: list[wire.Message]) -> None:
@@ -145,7 +145,7 @@ class RemoteScheduler:
             while True:
                 for message in messages:
                     self._handle(message)
-                messages, _ = wire.receive(self._link)
+                messages, _ = receive_frame(self._link)
         except Exception as error:
             self._stop(DeviceError(f"The device's process is out of reach ({error})."), failed=True)
 

@@ -2,10 +2,8 @@
 
 import socket
 from functools import partial
-from typing import cast
 
 from tachy.recognizer import Recognizer
-from tachy.scheduler import Scheduler
 from tachy.server.remote.counters import Count, SharedCounters, SharedQuota
 from tachy.server.remote.proxy import RemoteScheduler
 
@@ -14,4 +12,4 @@ def remote_recognizer(link: socket.socket, counters: SharedCounters, worker_id: 
     """Waits for the host's greeting. Its limit on streams counts those of the other processes too."""
     proxy = RemoteScheduler(link, counters, worker_id)
     quota = partial(SharedQuota, counters, worker_id, Count.STREAMS)
-    return Recognizer(proxy.greeting.checkpoint, cast(Scheduler, proxy), proxy.greeting.max_streams, quota)
+    return Recognizer(proxy.greeting.checkpoint, proxy, proxy.greeting.max_streams, quota)

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 log = logging.getLogger("tachy")
 
 
-class Workers:
+class ThreadPool:
     """Unlike an executor's, `run` is cheap enough for a device's thread, and a task that is stuck reading
     a pipe does not keep the process from exiting."""
 
