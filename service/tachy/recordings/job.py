@@ -27,8 +27,8 @@ class Job:
     """`on_news` is called, on any thread, when words may be ready or the phase has changed. The job's owner
     answers with `collect` on a thread of its choice, and then looks at `outcome`.
 
-    Whatever goes wrong becomes the outcome of this job alone. It is no `Future`, which would add a tenth
-    to the host's time for a clip.
+    Whatever goes wrong becomes the outcome of this job alone. It is no `Future`, whose locks would
+    cost every clip some microseconds.
     """
 
     def __init__(

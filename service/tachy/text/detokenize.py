@@ -32,6 +32,10 @@ class Alphabet:
         self.marks = vocabulary.punctuation_marks
         self.silent_marks = vocabulary.silent_marks
         self.closing_marks = vocabulary.closing_marks
+        self.plain_closers = (
+            frozenset(self.marks) & frozenset(self.closing_marks) & frozenset(self.silent_marks)
+        )
+        """Commas and full stops, which only add themselves to the word before."""
         self.lacks_final_sigma = vocabulary.lacks_final_sigma
         self.actions = [self._action(vocabulary, token) for token in range(len(vocabulary.pieces))]
 
@@ -104,6 +108,8 @@ class Speller:
                 text, start, end, lowest, spaces = letters, frame, frame + span, log_prob, 0
             elif action == SPACE:
                 spaces += 1
+            elif action == WRITES and text and not spaces and letters in self._alphabet.plain_closers:
+                text += letters
             else:
                 self.open_text, self._start, self._end, self._log_prob = text, start, end, lowest
                 self._spaces = spaces
