@@ -21,7 +21,7 @@ from tachy_engines.graphs.layers import (
 from tachy_engines.graphs.positions import distance_sinusoids, position_scores
 
 
-class Context(Protocol):
+class LayerContext(Protocol):
     """What a layer's frames see around them: the rest of a clip, or a stream's caches."""
 
     longest_distance: int
@@ -44,7 +44,7 @@ class Context(Protocol):
         """The depthwise convolution's input, and the zeros to put before and after it."""
 
 
-def conformer_layers(x: Value, config: ConformerConfig, weights: Weights, context: Context) -> Value:
+def conformer_layers(x: Value, config: ConformerConfig, weights: Weights, context: LayerContext) -> Value:
     """The residual keeps the type it comes in: fp32 through the first layer, whose input is large."""
     sinusoids = distance_sinusoids(context.longest_distance, config.width)
     x = context.flat(x)
@@ -73,7 +73,7 @@ def _feed_forward(x: Value, weights: Weights, layer: str, which: int) -> Value:
 
 
 def _attention(
-    x: Value, config: ConformerConfig, weights: Weights, layer: int, context: Context, sinusoids: Array
+    x: Value, config: ConformerConfig, weights: Weights, layer: int, context: LayerContext, sinusoids: Array
 ) -> Value:
     name = f"encoder.layers.{layer}.self_attn"
     heads, width = config.heads, config.width
@@ -98,7 +98,9 @@ def _attention(
     return linear(context.flat(mixed), weights, f"{name}.linear_out")
 
 
-def _convolution(x: Value, config: ConformerConfig, weights: Weights, layer: int, context: Context) -> Value:
+def _convolution(
+    x: Value, config: ConformerConfig, weights: Weights, layer: int, context: LayerContext
+) -> Value:
     name = f"encoder.layers.{layer}.conv"
     x = layer_norm(x, weights, f"encoder.layers.{layer}.norm_conv")
     signal, gate = context.rows(linear(x, weights, f"{name}.pointwise_conv1"), 2 * config.width).split(2, 2)

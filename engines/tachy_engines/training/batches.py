@@ -19,7 +19,7 @@ class Example(NamedTuple):
     labels: Sequence[int]
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     features: Tensor
     history: Tensor
     """A blank, then the labels."""
@@ -50,7 +50,7 @@ def draw_groups(examples: Sequence[Example], rows: int, nodes: int, seed: int) -
         yield from groups
 
 
-def collate(group: Sequence[Example], blank: int, skip: int = 0) -> Batch:
+def collate(group: Sequence[Example], blank: int, skip: int = 0) -> TrainingBatch:
     """One upload and a few kernels, with no waiting. Rows lose their first `skip` frames."""
     lengths = np.array([len(example.features) for example in group])
     counts, label_counts = np.maximum(lengths - skip, 1), [len(example.labels) for example in group]
@@ -65,4 +65,4 @@ def collate(group: Sequence[Example], blank: int, skip: int = 0) -> Batch:
     longest = int(counts.max())
     steps = torch.arange(longest + -longest % _FRAME_MULTIPLE, device=features.device)
     padded = features[torch.minimum(numbers[:, :1] + steps, numbers[:, 1:2])].float()
-    return Batch(padded, numbers[:, 4:], numbers[:, 2], numbers[:, 3], longest, sum(label_counts))
+    return TrainingBatch(padded, numbers[:, 4:], numbers[:, 2], numbers[:, 3], longest, sum(label_counts))

@@ -14,7 +14,7 @@ from tachy_engines.checkpoints.checkpoint import Weights
 from tachy_engines.config import ModelConfig
 from tachy_engines.errors import DeviceError, OptionError
 from tachy_engines.lattice.losses import CtcLoss, RnntLoss, TdtLoss
-from tachy_engines.training.batches import Batch, Example, collate, draw_groups
+from tachy_engines.training.batches import Example, TrainingBatch, collate, draw_groups
 from tachy_engines.training.trainable import TrainableHead
 
 REPORTS = 50
@@ -92,7 +92,7 @@ class Trainer:
             torch._foreach_copy_(self._parameters, self._average)  # type: ignore[arg-type]
         return self.head.export()
 
-    def step(self, batch: Batch) -> Tensor:
+    def step(self, batch: TrainingBatch) -> Tensor:
         self._optimizer.param_groups[0]["lr"] = self._recipe.rate(self._steps_taken)
         self._steps_taken += 1
         transducer, auxiliary = self.losses(batch)
@@ -104,7 +104,7 @@ class Trainer:
             torch._foreach_lerp_(self._average, self._parameters, max(0.003, self._steps_taken**-0.7))  # type: ignore[arg-type]
         return transducer.detach()
 
-    def losses(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
+    def losses(self, batch: TrainingBatch) -> tuple[Tensor, Tensor | float]:
         """The transducer's loss and the auxiliary one, for each label."""
 
         def per_label(losses: Tensor) -> Tensor:
