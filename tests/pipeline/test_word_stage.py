@@ -90,7 +90,8 @@ def test_a_stream_gives_a_files_words_though_filters_reach_across_utterances(gro
 
 def test_a_filter_sees_across_the_cuts_of_a_recording_and_its_warning_comes_out(recognizer, monkeypatch):
     samples = speak(40).samples
-    plain = recognizer.transcribe(samples).words
+    unfiltered = recognizer.transcribe(samples, language="fr")
+    plain = unfiltered.words
     cutter = Cutter(recognizer.scheduler.max_clip_samples)
     cutter.add(samples)
     cut = len(cutter.cut().samples) / 16_000
@@ -107,4 +108,4 @@ def test_a_filter_sees_across_the_cuts_of_a_recording_and_its_warning_comes_out(
     transcript = recognizer.submit(samples, language="fr", on_words=runs.extend).result(30)
     assert transcript.words == runs == WordStage(filters, None).settle(plain)
     assert any(word.start == before_cut.start and word.end > cut for word in transcript.words)
-    assert transcript.warnings == ("Joined in fr.",)
+    assert transcript.warnings == (*unfiltered.warnings, "Joined in fr.")
