@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import soundfile
 
 from support.command_line import tachy
+from support.tones import ToneBackend, tone_recognizer
+from tachy.audio import read_audio, sample_clip_path
 from tachy.text.wer import Errors, choose_normalizer, count_errors
 
 
@@ -104,3 +107,15 @@ def test_compiling_the_normalizers_shows_no_warning(tmp_path):
     run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert run.stdout == "hi there\n"
     assert "invalid escape" not in run.stderr
+
+
+def test_second_hearings_can_be_turned_off(workspace, monkeypatch):
+    backend = ToneBackend()
+    monkeypatch.setattr("tachy.cli.recognition.open_recognizer", lambda *_: tone_recognizer(backend))
+    soundfile.write("clips/faint.wav", read_audio(sample_clip_path()) / 20, 16_000)  # Too faint for it.
+    manifest = write_manifest({"audio_filepath": "faint.wav", "text": "some words"})
+    one_pass = tachy("eval", manifest, "--one-pass")
+    assert (one_pass.exit_code, len(backend.clips)) == (0, 1) and "missing" not in one_pass.stderr
+    again = tachy("eval", manifest)
+    assert again.exit_code == 0 and len(backend.clips) > 2 and "Words may be missing" in again.stderr
+    assert tachy("eval", manifest, "--one-pass", "--live").exit_code == 2

@@ -44,8 +44,10 @@ def test_silence_gives_empty_text_without_the_model(recognizer, backend, name):
 def test_quiet_speech_reaches_the_model(recognizer, backend, decibels, noise_below):
     speech = read_audio(sample_clip_path())[: 3 * RATE]
     quiet = speech / speech.std() * np.float32(10 ** (decibels / 20)) + noise(decibels - noise_below, 3)
-    recognizer.transcribe(quiet)
+    recognizer.transcribe(quiet, second_hearings=False)
     assert len(backend.clips) == 1
+    recognizer.transcribe(quiet)
+    assert len(backend.clips) > 2, "it got no words, so it is heard again"
 
 
 def test_a_clip_goes_to_the_model_as_it_is(recognizer, backend):

@@ -3,32 +3,47 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tachy.audio.levels import FRAMES_A_SECOND, LEVEL_FRAME, Powers, frame_powers, quietest_frame, ranked
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
 
-LEVEL_FRAME = SAMPLE_RATE // 100
 PAUSE_FRAMES = 24
 """Longer than the closure of any consonant."""
 LONG_PAUSE_FRAMES = 64
 PAUSE_POWER_RATIO = 10 ** (-20 / 10)
 """A pause is this far below the loud parts around it."""
 MAX_OVERLAP = 4 * SAMPLE_RATE
+MAX_PAUSE_RUN_ON = 4 * FRAMES_A_SECOND
+"""Where the pause lasts longer than this after the cut, what follows has no bearing on what came before."""
+RUN_ON_FRAMES = (150, 300)
+"""A piece runs on for this long into the speech after its cut, to the quietest place in that range."""
 
 
 class Piece(NamedTuple):
     start: int
     samples: Samples
     overlap: int = 0
-    """Samples at its end that the next piece starts with, because there was no pause to cut at."""
+    """Samples at its end that the next piece starts with."""
+    at_pause: bool = True
+    """Whether the next piece starts in a pause."""
+
+
+class _Pause(NamedTuple):
+    sample: int
+    """Its middle."""
+    ceiling: float
+    """The most power that counts as a pause there."""
 
 
 class Cutter:
-    """Holds one clip's worth of one channel. Its cuts do not depend on the sizes of the blocks it gets."""
+    """Holds one clip's worth of one channel. Its cuts do not depend on the sizes of the blocks it gets.
 
-    def __init__(self, max_samples: int) -> None:
-        self._max_samples = max_samples
+    With `run_on`, each piece also holds the first words after its cut, so the model hears across it.
+    """
+
+    def __init__(self, max_samples: int, run_on: bool = False) -> None:
+        self._max_samples, self._run_on = max_samples, run_on
         self._blocks: list[Samples] = []
         self._held = 0
         self._start = 0
@@ -46,12 +61,15 @@ class Cutter:
         if self._held <= self._max_samples:
             return None
         held = self._joined()
-        end = _pause_in(held[: self._max_samples])
-        overlap = 0
-        if end is None:
+        clip = held[: self._max_samples]
+        pause = _pause_in(clip)
+        if pause is None:
             end = self._max_samples // LEVEL_FRAME * LEVEL_FRAME
             overlap = min(MAX_OVERLAP, end // 2 // LEVEL_FRAME * LEVEL_FRAME)
-        piece = Piece(self._start, held[:end].copy(), overlap)
+        else:
+            overlap = _run_on(clip[pause.sample :], pause.ceiling) if self._run_on else 0
+            end = pause.sample + overlap
+        piece = Piece(self._start, held[:end].copy(), overlap, pause is not None)
         self._blocks = [held[end - overlap :]]
         self._held -= end - overlap
         self._start += end - overlap
@@ -69,25 +87,32 @@ class Cutter:
         return np.concatenate(self._blocks) if self._blocks else np.zeros(0, np.float32)
 
 
-def _pause_in(samples: Samples) -> int | None:
-    """The middle of the best pause. The first half is tried first, as attention's cost is quadratic."""
+def _pause_in(samples: Samples) -> _Pause | None:
+    """The best pause. The first half is tried first, as attention's cost is quadratic."""
     frames = len(samples) // LEVEL_FRAME
     for first, last in ((frames // 6, frames // 2), (frames // 2, frames)):
         first = max(0, first - LONG_PAUSE_FRAMES // 2)
-        stretch = samples[first * LEVEL_FRAME : last * LEVEL_FRAME].reshape(-1, LEVEL_FRAME)
-        frame = _quietest_pause(_powers(stretch))
+        powers = frame_powers(samples[first * LEVEL_FRAME : last * LEVEL_FRAME])
+        ceiling = ranked(powers, 0.9) * PAUSE_POWER_RATIO
+        frame = _quietest_pause(powers, ceiling)
         if frame is not None:
-            return (first + frame) * LEVEL_FRAME
+            return _Pause((first + frame) * LEVEL_FRAME, ceiling)
     return None
 
 
-def _powers(frames: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Each frame's variance, so that a constant offset is not taken for sound."""
-    sums = np.einsum("ij->i", frames).astype(np.float64)
-    return np.maximum(np.einsum("ij,ij->i", frames, frames) - sums**2 / LEVEL_FRAME, 0) / LEVEL_FRAME
+def _run_on(after_cut: Samples, ceiling: float) -> int:
+    """The model mishears a word that is cut short, so the piece ends between two if it can."""
+    least, most = RUN_ON_FRAMES
+    powers = frame_powers(after_cut[: (MAX_PAUSE_RUN_ON + most + PAUSE_FRAMES) * LEVEL_FRAME])
+    sounding = powers[:MAX_PAUSE_RUN_ON] > ceiling
+    if not sounding.any():
+        return 0
+    resumes = int(sounding.argmax())
+    first, end = min(resumes + least, len(powers)), min(resumes + most, len(powers))
+    return quietest_frame(powers, first, end) * LEVEL_FRAME
 
 
-def _quietest_pause(powers: NDArray[np.float64]) -> int | None:
+def _quietest_pause(powers: Powers, ceiling: float) -> int | None:
     margin = LONG_PAUSE_FRAMES // 2
     centres = np.arange(margin, len(powers) - margin)
     if not len(centres):
@@ -97,8 +122,7 @@ def _quietest_pause(powers: NDArray[np.float64]) -> int | None:
         (totals[centres + width // 2] - totals[centres - width // 2]) / width
         for width in (PAUSE_FRAMES, LONG_PAUSE_FRAMES)
     )
-    loud_rank = len(powers) * 9 // 10
-    is_pause = short <= np.partition(powers, loud_rank)[loud_rank] * PAUSE_POWER_RATIO
+    is_pause = short <= ceiling
     if not is_pause.any():
         return None
     # Long pauses, which tend to end sentences, win over deep ones.

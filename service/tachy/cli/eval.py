@@ -37,6 +37,9 @@ def eval(
     normalizer: Annotated[
         NormalizerName, setting("normalizer", "Whisper's text normalisers. auto goes by the language.")
     ] = NormalizerName.auto,
+    one_pass: Annotated[
+        bool, setting("one-pass", "Score what the model writes at first, without second hearings.")
+    ] = False,
     request: "RequestOptions",
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = options.DEFAULT_DEVICE,
@@ -48,6 +51,8 @@ def eval(
     from tachy.batch.writing import StandardOutput
     from tachy.text.wer import Normalizer, choose_normalizer, count_errors
 
+    if one_pass and live:
+        raise OptionError("--one-pass is for whole recordings. Leave out either it or --live.")
     items, output = _items_with_text(manifest), StandardOutput()
     pairs: list[tuple[str, str]] = []
 
@@ -55,6 +60,7 @@ def eval(
         if item.entry and not isinstance(outcome, str):
             pairs.append((item.entry.text or "", outcome.text))
 
+    request = replace(request, second_hearings=not one_pass)
     with recognition.open_transcriber(model, device, engine, request, live) as (transcriber, devices):
         summary = run_batch(items, transcriber, collect)
     if summary.failed:

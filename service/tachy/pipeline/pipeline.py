@@ -14,7 +14,7 @@ from tachy.system.threads import ThreadPool, usable_cores
 from tachy.text.detokenize import Alphabet, Speller, ending_by
 from tachy.text.languages import ModelLanguages
 from tachy.text.transcript import Word
-from tachy_engines.backend import Clip, Tokens
+from tachy_engines.backend import NO_TOKENS, Clip, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig
 from tachy_engines.errors import ModelError, TachyError
@@ -39,12 +39,19 @@ class Sent(NamedTuple):
     start: int
     end: int
 
+    def result(self) -> Tokens:
+        try:
+            return self.tokens.result() if self.tokens else NO_TOKENS
+        except ModelError as error:
+            raise ModelOverflow(*error.args) from None
+
 
 class Pipeline:
     def __init__(self, checkpoint: Checkpoint, scheduler: AnyScheduler) -> None:
         encoder = checkpoint.config.encoder
         self.scheduler = scheduler
         self.alphabet = Alphabet(checkpoint.vocabulary, encoder.frame_samples)
+        self.max_symbols = checkpoint.config.head.max_symbols
         self.booster = Booster(checkpoint.vocabulary)
         self.readers = ThreadPool(min(max(usable_cores(), 4), 16), "tachy-reader")
         """They decode and cut audio."""
@@ -82,12 +89,9 @@ class Pipeline:
 
     def words(self, sent: Sent, channel: int | None = None) -> tuple[list[Word], str | None]:
         """Wait for a clip's words, and the language that the model named."""
-        if sent.tokens is None:
-            return [], None
-        try:
-            tokens = sent.tokens.result()
-        except ModelError as error:
-            raise ModelOverflow(*error.args) from None
+        return self.spell(sent.result(), sent, channel)
+
+    def spell(self, tokens: Tokens, sent: Sent, channel: int | None) -> tuple[list[Word], str | None]:
         speller = Speller(self.alphabet, sent.start, channel)
         words = speller.spell(tokens) + speller.open_word()
         return ending_by(sent.end / SAMPLE_RATE, words), speller.language

@@ -17,7 +17,7 @@ from tachy_engines.errors import OptionError
 
 Channels = Literal["mix", "separate"]
 
-RECORDINGS_ONLY = frozenset({"channels", "limits", "track"})
+RECORDINGS_ONLY = frozenset({"channels", "limits", "second_hearings", "track"})
 """The options that a stream does not take."""
 
 
@@ -37,6 +37,8 @@ class RequestOptions:
     limits: AudioLimits = NO_LIMITS
     track: int | None = None
     """Among a file's audio tracks, from 0. By default `language` chooses, or else the file does."""
+    second_hearings: bool = True
+    """Without them, the text is what the model writes in one pass over each piece."""
 
     def __post_init__(self) -> None:
         if self.channels not in ("mix", "separate"):

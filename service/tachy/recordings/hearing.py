@@ -1,16 +1,34 @@
 """One channel of a recording, from its pieces to their final words. Every route goes through here."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tachy.audio.cutting import Piece
 from tachy.pipeline.pipeline import Pipeline, Sent
 from tachy.pipeline.request import PreparedRequest
+from tachy.recordings.joining import Joiner
+from tachy.recordings.repeats import without_runaways
+from tachy.recordings.second_hearing import Review, Span, needs_review, review
+from tachy.recordings.wordless import WordlessSpeech
 from tachy.scheduler import Priority
-from tachy.text.stitching import stitch
 from tachy.text.transcript import Word
-from tachy_engines.backend import Clip, Samples
+from tachy_engines.backend import Clip, Samples, Tokens
 from tachy_engines.config import SAMPLE_RATE
+
+
+class PendingPiece:
+    """Most are heard once. One under review goes to the model again, as rounds of clips."""
+
+    awaited = 1
+    review: Review | None = None
+    words: list[Word] | None = None
+    """Set when its last round is over."""
+    stump: Word | None = None
+    wordless: Sequence[Span] = ()
+
+    def __init__(self, piece: Piece, priority: Priority, sent: Sent) -> None:
+        self.piece, self.priority, self.clips = piece, priority, [sent]
 
 
 class ChannelHearing:
@@ -20,6 +38,9 @@ class ChannelHearing:
     a clip is back from the model, and its owner answers with `next_words` until it gets None.
     """
 
+    _joiner: Joiner | None = None
+    _wordless: WordlessSpeech | None = None
+
     def __init__(
         self,
         pipeline: Pipeline,
@@ -27,65 +48,124 @@ class ChannelHearing:
         channel: int | None,
         on_heard: Callable[[object], None],
     ) -> None:
-        self.pending: deque[tuple[Piece, Sent]] = deque()
+        self.pending: deque[PendingPiece] = deque()
         self.length: int | None = None
         """In samples. Known once the last piece has been added."""
         self.language: str | None = None
         """The one that the model has named for most words."""
         self._pipeline, self._request, self._channel, self._on_heard = pipeline, request, channel, on_heard
+        self._again = request.options.second_hearings
         self._words_by_language: dict[str, int] = {}
-        self._overlap: tuple[float, float] | None = None
-        self._in_overlap: list[Word] = []
+        self._heard: list[PendingPiece] = []
+        """A piece for each of its clips that is back."""
 
     @property
     def finished(self) -> bool:
         return self.length is not None and not self.pending
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self._wordless.warnings(self._channel) if self._wordless else ()
+
     def add(self, piece: Piece, priority: Priority, last: bool, power: float | None = None) -> None:
         sent = self._send(piece.samples, piece.start, priority, power)
-        self.pending.append((piece, sent))
+        pending = PendingPiece(piece, priority, sent)
+        self.pending.append(pending)
         if last:
             self.length = piece.start + len(piece.samples)
-        self._watch(sent)
+        self._watch(pending, sent)
 
     def next_words(self) -> list[Word] | None:
-        """The final words of the first pending piece, or None while it is still being heard."""
-        if not self.pending or ((tokens := self.pending[0][1].tokens) and not tokens.done()):
+        """The words that the first pending piece makes final, or None while it is still being heard."""
+        heard = self._heard
+        while heard:  # Later pieces move on too, so that their second hearings share batches.
+            one = heard.pop()
+            one.awaited -= 1
+            if not one.awaited:
+                self._end_round(one)
+        if not self.pending or (words := self.pending[0].words) is None:
             return None
-        piece, sent = self.pending.popleft()
-        return self._joined(piece, self._words(sent))
+        return self._joined(self.pending.popleft(), words)
 
     def cancel(self) -> None:
-        for _, sent in self.pending.copy():
-            if sent.tokens:
-                sent.tokens.cancel()
+        for pending in self.pending.copy():
+            clips, pending.clips = pending.clips, []  # Their callbacks point back at the piece.
+            for sent in clips:
+                if sent.tokens:
+                    sent.tokens.cancel()
 
     def _send(self, samples: Samples, start: int, priority: Priority, power: float | None = None) -> Sent:
         clip = Clip(samples, self._request.phrases, self._request.prompt)
         return self._pipeline.send(clip, priority, start, power)
 
-    def _watch(self, sent: Sent) -> None:
+    def _watch(self, pending: PendingPiece, sent: Sent) -> None:
         if sent.tokens is None:
-            self._on_heard(None)
+            self._note(pending, None)
         else:
-            sent.tokens.add_done_callback(self._on_heard)
+            sent.tokens.add_done_callback(partial(self._note, pending))
+
+    def _note(self, pending: PendingPiece, future: object) -> None:
+        self._heard.append(pending)
+        self._on_heard(future)
+
+    def _end_round(self, pending: PendingPiece) -> None:
+        clips, pending.clips = pending.clips, []
+        if not clips:  # Cancelled.
+            return
+        if pending.review:
+            self._continue_review(pending, pending.review, [self._words(sent) for sent in clips])
+            return
+        piece, sent = pending.piece, clips[0]
+        words = self._words(sent)
+        if self._again and sent.tokens:
+            if piece.overlap:
+                pending.stump = self._stump(piece, sent, words)
+            if needs_review(words, sent.start / SAMPLE_RATE, sent.end / SAMPLE_RATE):
+                pending.review = review(piece, words, self._pipeline.scheduler.max_clip_samples)
+                self._continue_review(pending, pending.review, None)
+                return
+        pending.words = words
+
+    def _continue_review(self, pending: PendingPiece, steps: Review, heard: list[list[Word]] | None) -> None:
+        try:
+            wanted = next(steps) if heard is None else steps.send(heard)
+        except StopIteration as end:
+            pending.words, pending.wordless = end.value
+            return
+        pending.clips = [self._send(clip.samples, clip.start, pending.priority) for clip in wanted]
+        pending.awaited = len(wanted)
+        for sent in pending.clips:
+            self._watch(pending, sent)
 
     def _words(self, sent: Sent) -> list[Word]:
-        words, language = self._pipeline.words(sent, self._channel)
+        tokens = sent.result()
+        if self._again:
+            tokens = without_runaways(tokens, self._pipeline.max_symbols)
+        words, language = self._pipeline.spell(tokens, sent, self._channel)
         if language:
             counts = self._words_by_language
             counts[language] = counts.get(language, 0) + len(words)
             self.language = max(counts, key=counts.__getitem__)
         return words
 
-    def _joined(self, piece: Piece, words: list[Word]) -> list[Word]:
-        """Stitched to the piece before, and without those that the next piece hears again."""
-        if self._overlap:
-            words = stitch(self._in_overlap, words, *self._overlap)
-            self._overlap = None
-        if piece.overlap:
-            end = piece.start + len(piece.samples)
-            self._overlap = ((end - piece.overlap) / SAMPLE_RATE, end / SAMPLE_RATE)
-            certain = sum(word.end <= self._overlap[0] for word in words)
-            words, self._in_overlap = words[:certain], words[certain:]
+    def _stump(self, piece: Piece, sent: Sent, words: list[Word]) -> Word | None:
+        """Figures that were said with pauses between them are one word, so a cut can fall inside it."""
+        cut = piece.start + len(piece.samples) - piece.overlap
+        seconds = cut / SAMPLE_RATE
+        spanning = "".join([word.word for word in words if word.start < seconds < word.end])
+        if not any(map(str.isdigit, spanning)):
+            return None
+        tokens = sent.result()
+        count = tokens.frames.searchsorted((cut - sent.start) / self._pipeline.alphabet.frame_samples)
+        before, _ = self._pipeline.spell(Tokens._make(part[:count] for part in tokens), sent, self._channel)
+        return before[-1] if before else None
+
+    def _joined(self, pending: PendingPiece, words: list[Word]) -> list[Word]:
+        last = self.finished
+        if not last or self._joiner:
+            self._joiner = self._joiner or Joiner(self._again)
+            words = self._joiner.add(pending.piece, words, last, pending.stump)
+        if pending.wordless:
+            self._wordless = self._wordless or WordlessSpeech()
+            self._wordless.add(pending.wordless, words)
         return words

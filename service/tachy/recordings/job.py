@@ -100,6 +100,8 @@ class Job:
         warnings = self.audio_warnings + request.warnings
         if request.filters:
             warnings += tuple({text: None for _, stage, _ in channels if stage for text in stage.warnings})
+        for hearing, _, _ in channels:
+            warnings += hearing.warnings
         for hearing, _, words in channels:
             duration, language = (hearing.length or 0) / SAMPLE_RATE, hearing.language or request.language
             transcripts.append(Transcript(join_words(words), words, duration, language, warnings))

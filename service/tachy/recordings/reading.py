@@ -53,7 +53,7 @@ class Reading:
             self._send(cutter, hearing, cutter.rest(), last=True)
 
     def _add_channel(self) -> None:
-        cutter = Cutter(self._scheduler.max_clip_samples)
+        cutter = Cutter(self._scheduler.max_clip_samples, run_on=self._job.request.options.second_hearings)
         self._channels.append((cutter, self._job.add_channel(self._collect_soon)))
 
     def _send(self, cutter: Cutter, hearing: ChannelHearing, piece: Piece, last: bool) -> None:
@@ -80,7 +80,7 @@ class Reading:
             for _, hearing in channels:
                 hearing.cancel()  # What was sent while the job ended.
             return
-        unheard = sum(len(piece.samples) for _, hearing in channels for piece, _ in hearing.pending.copy())
+        unheard = sum(len(one.piece.samples) for _, hearing in channels for one in hearing.pending.copy())
         job.load = (Phase.HEARING, unheard)
         job.announce()
 

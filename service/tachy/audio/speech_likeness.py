@@ -1,0 +1,61 @@
+"""Whether a few seconds of sound behave like speech. Nearly all of clear speech passes each test."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tachy.audio.levels import ranked
+from tachy_engines.backend import Samples
+from tachy_engines.config import SAMPLE_RATE
+
+MIN_SWING_DB = 3.0
+MIN_SYLLABLES_A_SECOND = 1.3
+MIN_TIMBRE_SWING_DB = 3.5
+MIN_VOICED_SHARE = 0.33
+
+_FRAME = SAMPLE_RATE // 50
+_BAND_EDGES = np.array([100, 400, 800, 1500, 2500, 3500]) * _FRAME // SAMPLE_RATE
+"""They lie within a telephone's range."""
+_SYLLABLE_FRAMES = 21
+_PITCH_FRAME = 2 * _FRAME
+_PITCH_LAGS = np.arange(SAMPLE_RATE // 400, SAMPLE_RATE // 70)
+
+
+def is_speech_like(samples: Samples) -> bool:
+    """Its level swings at the pace of syllables, its timbre keeps changing, and much of it has a pitch."""
+    if len(samples) < _SYLLABLE_FRAMES * _FRAME:
+        return False
+    spectra = np.abs(np.fft.rfft(_frames(samples, _FRAME) * np.hanning(_FRAME))) ** 2
+    bands = np.add.reduceat(spectra, _BAND_EDGES, axis=1)[:, :-1]
+    bands = np.stack([_smoothed(band, 3) for band in bands.T], axis=1) + 1e-20
+    powers = bands.sum(axis=1)
+    loud = ranked(powers, 0.9)
+    levels = 10 * np.log10(powers + loud / 1000)
+    swings = levels - _smoothed(levels, _SYLLABLE_FRAMES)
+    syllables = np.count_nonzero(np.diff(np.sign(swings[np.abs(swings) > MIN_SWING_DB / 2])) > 0)
+    timbres = 10 * np.log10(bands[powers > loud / 30])
+    timbres -= timbres.mean(axis=1, keepdims=True)
+    return bool(
+        swings.std() >= MIN_SWING_DB
+        and syllables >= MIN_SYLLABLES_A_SECOND * len(samples) / SAMPLE_RATE
+        and timbres.std(axis=0).mean() >= MIN_TIMBRE_SWING_DB
+        and _voiced_share(samples) >= MIN_VOICED_SHARE
+    )
+
+
+def _voiced_share(samples: Samples) -> float:
+    """Of the louder frames, those that repeat themselves at a voice's pitch."""
+    frames = _frames(samples, _PITCH_FRAME)
+    correlations = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * _PITCH_FRAME)) ** 2)
+    powers = correlations[:, 0]
+    peaks = (correlations[:, _PITCH_LAGS] / (1 - _PITCH_LAGS / _PITCH_FRAME)).max(axis=1)
+    return float((peaks > 0.55 * powers)[powers >= ranked(powers, 0.9) / 30].mean())
+
+
+def _frames(samples: Samples, size: int) -> Samples:
+    frames = samples[: len(samples) // size * size].reshape(-1, size)
+    centred: Samples = frames - frames.mean(axis=1, keepdims=True)
+    return centred
+
+
+def _smoothed(values: NDArray[np.float64], width: int) -> NDArray[np.float64]:
+    return np.convolve(np.pad(values, width // 2, mode="edge"), np.full(width, 1 / width), "valid")
