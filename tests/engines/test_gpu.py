@@ -121,3 +121,14 @@ def test_the_frozen_encoder_equals_the_cpus():
     with open_encoder(model, "cpu", OPTIONS) as cpu, open_encoder(model, "cuda", OPTIONS) as gpu:
         for actual, expected in zip(gpu.encode(clips), cpu.encode(clips), strict=True):
             assert relative_error(actual, expected) < 1e-4
+
+
+def test_a_live_engine_that_is_wrong_fails_the_check_of_new_plans(monkeypatch, tmp_path):
+    from tachy_engines.cuda import plans
+
+    model, graph = tiny_model("cache-aware"), plans.live_encoder_graph
+    wrong = scaled(model, {"joint.enc.weight": -1})
+    monkeypatch.setenv("TACHY_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(plans, "live_encoder_graph", lambda _, *rest: graph(wrong, *rest))
+    with pytest.raises(ModelError, match="live encoder's output is off"), opened(model, "cuda"):
+        pass

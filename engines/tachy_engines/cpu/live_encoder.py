@@ -1,5 +1,7 @@
 """The encoder over live chunks, on the CPU."""
 
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,13 +15,16 @@ from tachy_engines.options import EngineOptions
 
 
 class CpuLiveEncoder:
-    def __init__(self, checkpoint: Checkpoint, layout: LiveLayout, options: EngineOptions) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, layout: LiveLayout, options: EngineOptions, root: Path | None = None
+    ) -> None:
         self._layout = layout
         self._session = open_session(
             checkpoint,
             {"graph": "live encoder"},
             lambda: live_encoder_graph(checkpoint, CPU, layout),
             options,
+            root,
         )
         self._inputs = [argument.name for argument in self._session.get_inputs()]
         self._tables = layout.tables(np.float32)

@@ -6,34 +6,48 @@ import tempfile
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tachy_engines.backend import Clip, Tokens
+from tachy_engines.backend import Backend, BatchShape, Chunks, Clip, Samples, Step, Tokens
+from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cpu.encoder import CpuEncoder
 from tachy_engines.cpu.greedy import GreedySearch
+from tachy_engines.cpu.live_encoder import CpuLiveEncoder
+from tachy_engines.cuda.buckets import row_counts
 from tachy_engines.cuda.plans import Plans
 from tachy_engines.errors import ModelError
+from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import EngineOptions
 from tachy_engines.progress import progress
-
-if TYPE_CHECKING:
-    from tachy_engines.cuda.backend import CudaBackend
 
 log = logging.getLogger("tachy")
 
 CLIP = Path(__file__).parent / "check_clip.npy"
 """The sample clip as 16-bit samples."""
 PASSED = "checked"
+LIVE_PASSED = "checked-live"
+"""Its own mark, as an older release gave the plain one to a live engine that it had not run."""
+LIVE_SECONDS = 1.5
 ENCODER_TOLERANCE = 0.15
 """Of the output's norm. A model can lose 5% to fp16 and still hear well; an overflow goes far past."""
 LOG_PROB_TOLERANCE = 0.25
 
+Encoded = NDArray[np.float32]
 
-def check_once(backend: "CudaBackend", plans: Plans, options: EngineOptions) -> None:
-    marks = [plan.with_name(PASSED) for plan in backend.plan_files.values()]
+
+class CheckedBackend(Backend, Protocol):
+    buckets: list[BatchShape]
+    plan_files: dict[str, Path]
+
+    def read_encoded(self, step: Any, frames: int, row: int = 0) -> Encoded: ...
+
+
+def check_once(backend: CheckedBackend, plans: Plans, options: EngineOptions) -> None:
+    mark_name = LIVE_PASSED if backend.live else PASSED
+    marks = [plan.with_name(mark_name) for plan in backend.plan_files.values()]
     if all(mark.exists() for mark in marks):
         return
     with progress("Checking the engines against the fp32 graphs"):
@@ -49,7 +63,7 @@ def check_once(backend: "CudaBackend", plans: Plans, options: EngineOptions) -> 
             mark.touch()
 
 
-def _find_fault(backend: "CudaBackend", plans: Plans, options: EngineOptions) -> str | None:
+def _find_fault(backend: CheckedBackend, plans: Plans, options: EngineOptions) -> str | None:
     samples = np.load(CLIP) / np.float32(32768)
     whole = Clip(samples[: backend.shapes[-1].samples])
     with tempfile.TemporaryDirectory(dir=plans.work_folder()) as folder:
@@ -64,24 +78,63 @@ def _find_fault(backend: "CudaBackend", plans: Plans, options: EngineOptions) ->
                 if fault := _compare_encoders(backend, clips, expected(len(clip.samples))):
                     return fault
         encoded = expected(len(whole.samples))
-        return _compare_encoders(backend, [whole], encoded) or _compare_searches(
-            backend, whole, encoded, GreedySearch(plans.checkpoint, options, root=Path(folder))
+        search = GreedySearch(plans.checkpoint, options, root=Path(folder))
+        fault = _compare_encoders(backend, [whole], encoded) or _compare_searches(
+            backend, whole, encoded, search
         )
+        if fault or not backend.live:
+            return fault
+        encoder.close()
+        one_slot = replace(backend.live, slots=1)
+        live = CpuLiveEncoder(plans.checkpoint, one_slot, options, root=Path(folder))
+        return _compare_live_encoders(backend, one_slot, live, samples)
 
 
-def _compare_encoders(backend: "CudaBackend", clips: list[Clip], expected: NDArray[np.float32]) -> str | None:
+def _compare_encoders(backend: CheckedBackend, clips: list[Clip], expected: Encoded) -> str | None:
     step = backend.step(clips)
-    finite = all(isinstance(tokens, Tokens) for tokens in step.result())
-    actual = backend.read_encoded(step, len(expected), row=len(clips) - 1)
-    error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-    log.debug("%d x %d samples: the encoder is off by %.1e", len(clips), len(clips[0].samples), error)
-    if not finite or not np.isfinite(error):
+    return _difference("encoder", [_last_row(backend, step, len(expected))], [expected])
+
+
+def _compare_live_encoders(
+    backend: CheckedBackend, layout: LiveLayout, reference: CpuLiveEncoder, samples: Samples
+) -> str | None:
+    """Several chunks in a row, so that the caches are read too, at each of the row counts."""
+    count = max(2, round(LIVE_SECONDS * SAMPLE_RATE) // layout.chunk_samples)
+    audio = np.resize(np.pad(samples, (layout.lead_samples, 0)), (count, layout.chunk_samples))
+
+    def chunks(number: int, rows: int) -> Chunks:
+        numbers, heard = np.full(rows, number), np.full(rows, 2 * audio.size)
+        batch = np.tile(audio[number], (rows, 1))
+        return Chunks(batch, np.arange(rows), numbers, heard, [None] * rows, [0] * rows)
+
+    assert backend.live
+    expected = [reference.encode(chunks(number, 1))[0] for number in range(count)]
+    for rows in row_counts(min(backend.live_rows, backend.live.slots)):
+        steps = (backend.step_live(chunks(number, rows)) for number in range(count))
+        actual = [_last_row(backend, step, layout.chunk_frames) for step in steps]
+        if fault := _difference("live encoder", actual, expected):
+            return fault
+    return None
+
+
+def _last_row(backend: CheckedBackend, step: Step, frames: int) -> Encoded:
+    """The encoder's output there, or NaN if any row overflowed."""
+    results = step.result()
+    encoded = backend.read_encoded(step, frames, row=len(results) - 1)
+    return encoded if all(isinstance(tokens, Tokens) for tokens in results) else np.full_like(encoded, np.nan)
+
+
+def _difference(engine: str, actual: list[Encoded], expected: list[Encoded]) -> str | None:
+    reference = np.concatenate(expected)
+    error = np.linalg.norm(np.concatenate(actual) - reference) / np.linalg.norm(reference)
+    log.debug("The %s is off by %.1e", engine, error)
+    if not np.isfinite(error):
         return "their numbers overflow"
-    return f"the encoder's output is off by {error:.0%}" if error > ENCODER_TOLERANCE else None
+    return f"the {engine}'s output is off by {error:.0%}" if error > ENCODER_TOLERANCE else None
 
 
 def _compare_searches(
-    backend: "CudaBackend", clip: Clip, encoded: NDArray[np.float32], search: GreedySearch
+    backend: CheckedBackend, clip: Clip, encoded: Encoded, search: GreedySearch
 ) -> str | None:
     """A near tie may go either way and change all that follows, so the engines' own path is scored."""
     (tokens,) = backend.step([clip]).result()
