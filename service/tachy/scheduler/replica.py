@@ -22,9 +22,9 @@ Each look takes the GIL from the callers, and large batches are in no such hurry
 FILE_SHARE_BESIDE_LIVE = 8
 """While streams are live, a batch of files is this many times smaller: a chunk may have to wait for it."""
 LIVE_STEPS_IN_A_ROW = 4
-"""Chunks are always ready on a busy server, so after this many steps files get one, or they would starve."""
-LIVE_AFTERGLOW_SECONDS = 3.0
-"""Streams that send clips hold no slot. They count as live for this long after their last one."""
+"""Live work is always ready on a busy server, so files get a step after this many, or they would starve."""
+STILL_LIVE_SECONDS = 3.0
+"""Streams that send windows hold no slot. They count as live for this long after their last one."""
 
 
 class BatchReport(NamedTuple):
@@ -42,7 +42,7 @@ class Shared:
         self.lock = threading.Lock()
         self.changed = threading.Condition(self.lock)
         self.queues: dict[Priority, ClipQueue] = {}
-        self.last_live_clip = -LIVE_AFTERGLOW_SECONDS
+        self.last_live_clip = -STILL_LIVE_SECONDS
         self.stopping = False
         self.batch_listeners: list[Callable[[BatchReport], None]] = []
 
@@ -118,31 +118,33 @@ class Replica:
         shared, slots = self._shared, self.slots
         if shared.stopping:
             return None
-        while slots and slots.ready:
-            if len(slots.ready) < backend.live_rows:
-                if not encoder_free:
-                    return None
-                if self._live_in_a_row >= LIVE_STEPS_IN_A_ROW and any(
-                    q.count for q in shared.queues.values()
-                ):
-                    break
-            if chunks := slots.take():
-                self._live_in_a_row += 1
-                return chunks
-        live = (
-            bool(slots and slots.taken) or time.monotonic() - shared.last_live_clip < LIVE_AFTERGLOW_SECONDS
+        windows = shared.queues.get(Priority.LIVE)
+        files = next(
+            (queue for queue in shared.queues.values() if queue.count and queue is not windows), None
         )
-        for priority, queue in shared.queues.items():
-            if not queue.count:
-                continue
-            most_samples = None
-            if live and priority is not Priority.LIVE:
-                if not encoder_free:
-                    return None
-                most_samples = backend.shapes[-1].rows * backend.shapes[-1].samples // FILE_SHARE_BESIDE_LIVE
-            self._live_in_a_row = 0
-            return queue.take(only_full=not encoder_free, most_samples=most_samples)
-        return None
+        files_overdue = files is not None and self._live_in_a_row >= LIVE_STEPS_IN_A_ROW
+        if not files_overdue and ((slots and slots.ready) or (windows and windows.count)):
+            work = self._take_live(backend, encoder_free)
+            self._live_in_a_row += work is not None
+            return work
+        if files is None:
+            return None
+        live = (slots and slots.taken) or time.monotonic() - shared.last_live_clip < STILL_LIVE_SECONDS
+        if not live and not files_overdue:
+            return files.take(only_full=not encoder_free)
+        if not encoder_free and not files_overdue:
+            return None
+        self._live_in_a_row = 0
+        rows, samples = backend.shapes[-1]
+        return files.take(most_samples=rows * samples // FILE_SHARE_BESIDE_LIVE)
+
+    def _take_live(self, backend: Backend, encoder_free: bool) -> Batch | LiveBatch | None:
+        if not (self.slots and self.slots.ready):
+            return self._shared.queues[Priority.LIVE].take(only_full=not encoder_free)
+        if not encoder_free and len(self.slots.ready) < backend.live_rows:
+            return None
+        # An empty batch, if the ready slots have all closed: the caller then looks again at once.
+        return self.slots.take() or Batch([], 0)
 
     def _start_clips(self, backend: Backend, batch: Batch) -> None:
         if not batch.requests:
