@@ -8,7 +8,7 @@ import numpy as np
 
 import tachy
 from quality.sets import Recording
-from tachy.live.utterances import join_results
+from tachy.live.results import join_results
 
 AT_ONCE = 128
 

@@ -87,6 +87,8 @@ class Backend(Protocol):
     """None unless the model keeps caches for live streams."""
     live_rows: int
     """The most chunks in one step."""
+    hop_seconds: float
+    """Between the windows of a live stream, for a model with no cache."""
 
     def step(self, clips: Sequence[Clip]) -> Step:
         """Start a batch that fits one of `shapes`."""

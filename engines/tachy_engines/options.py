@@ -23,7 +23,7 @@ class EngineOptions:
     batch_seconds: Annotated[float | None, "Audio in one batch. By default sized to the device."] = None
     memory_gb: Annotated[float | None, "A budget for GPU memory. By default what is free."] = None
     threads: Annotated[int | None, "CPU threads for one replica. By default one a core."] = None
-    chunk_ms: Annotated[int | None, "Which of a streaming model's chunk sizes to use."] = None
+    chunk_ms: Annotated[int | None, "A cache-aware model's chunk, or else the live hop."] = None
     max_streams: Annotated[int, "Live streams that one replica holds."] = DEFAULT_STREAMS
 
     def __post_init__(self) -> None:

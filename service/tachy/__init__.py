@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tachy.audio import AudioError, AudioLimits, AudioTooLong, Excerpt
+    from tachy.live.results import LiveResult
     from tachy.live.stream import Stream, TooManyStreams
-    from tachy.live.utterances import LiveResult
     from tachy.recognizer import Recognizer, load
     from tachy.text.subtitles import to_srt, to_vtt
     from tachy.text.transcript import Segment, Transcript, Word
@@ -42,7 +42,7 @@ _MODULES = (
     "tachy_engines.errors",
     "tachy.text.transcript",
     "tachy.text.subtitles",
-    "tachy.live.utterances",
+    "tachy.live.results",
     "tachy.audio",
     "tachy.recognizer",
 )

@@ -12,10 +12,8 @@ from typing import Any, Literal, Self, overload
 import numpy as np
 
 from tachy.audio import AudioError, AudioSource
-from tachy.live.cached import CachedListener
-from tachy.live.stream import Stream, TooManyStreams
+from tachy.live.stream import Stream, StreamOptions, TooManyStreams, prepare
 from tachy.live.utterances import DEFAULT_ENDPOINTING
-from tachy.live.windowed import WindowedListener
 from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import RECORDINGS_ONLY, PreparedRequest, RequestOptions
 from tachy.recordings.future import JobFuture
@@ -128,20 +126,18 @@ class Recognizer:
     ) -> Stream:
         """Open a live stream, or raise `TooManyStreams`.
 
-        An utterance ends after `endpointing` seconds without a word; with None, only on `finalize`.
+        An utterance ends at a pause of `endpointing` seconds; with None, only on `finalize`.
         A new `boost` list is compiled here, which takes tens of milliseconds for a thousand phrases.
         """
-        if endpointing is not None and not 0 <= endpointing < float("inf"):
-            raise OptionError(f"endpointing is {endpointing}. Use seconds, zero or more, or None.")
         if unknown := RECORDINGS_ONLY.intersection(keywords):
             raise TypeError(f"stream() got an unexpected keyword argument {min(unknown)!r}")
-        request = self._prepare(options, keywords).compile()
+        request = _request_options(options, keywords)
+        prepared = prepare(self._pipeline, StreamOptions(request, endpointing, interim))
         if self.scheduler.failure:
             raise self.scheduler.failure
         if not self._streams.take():
             raise TooManyStreams(self.max_streams)
-        listener = CachedListener if self.scheduler.live else WindowedListener
-        return Stream(self._pipeline, listener, request, endpointing, interim, self._streams.give_back)
+        return Stream(self._pipeline, prepared, self._streams.give_back)
 
     @property
     def open_streams(self) -> int:
@@ -162,8 +158,10 @@ class Recognizer:
         self.close()
 
     def _prepare(self, options: RequestOptions | None, keywords: dict[str, Any]) -> PreparedRequest:
-        if options is None:
-            options = RequestOptions(**keywords)
-        elif keywords:
-            options = replace(options, **keywords)
-        return self._pipeline.prepare(options)
+        return self._pipeline.prepare(_request_options(options, keywords))
+
+
+def _request_options(options: RequestOptions | None, keywords: dict[str, Any]) -> RequestOptions:
+    if options is None:
+        return RequestOptions(**keywords)
+    return replace(options, **keywords) if keywords else options

@@ -9,7 +9,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from support.recordings import compressed, plain
-from support.servers import running
+from support.servers import running, wait_until
 from support.sockets import (
     LISTEN,
     command,
@@ -223,3 +223,15 @@ def test_detect_language_is_warned_if_the_model_cannot_or_if_it_gives_a_list(ser
         assert warnings(multilingual, "detect_language=true") == []
         (warning,) = warnings(multilingual, "detect_language=de&detect_language=fr")
     assert warning.startswith("The list in `detect_language`")
+
+
+def test_a_call_on_a_full_server_keeps_its_place_through_a_change_of_keyterms():
+    with running(max_streams=1) as server:
+        freed = []
+        server.service.recognizer._streams.give_back = lambda: freed.append(True)
+        with server.socket(LISTEN) as socket:
+            socket.send(pcm16(beeps("Alpha golf")))
+            command(socket, "Configure", keyterms=["kilo"])
+            messages = read_until(socket, lambda message: message.type == "ConfigureSuccess")
+            assert final_text(messages) == "alpha golf" and not freed
+        wait_until(lambda: freed)

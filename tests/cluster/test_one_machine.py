@@ -8,7 +8,7 @@ import pytest
 
 import tachy
 from support.tiny_models import OPTIONS, babble, tiny_model
-from tachy.live.utterances import join_results
+from tachy.live.results import join_results
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.cpu.backend import CpuBackend
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support.naive_greedy import assert_same, naive_greedy, random_phrase_graph, with_random_script
-from support.tiny_models import LONGEST, OPTIONS, babble, tiny_model
+from support.tiny_models import LONGEST, OPTIONS, babble, opened, tiny_model
 from tachy.scheduler import Scheduler, SlotsFull
 from tachy_engines.backend import NO_TOKENS, Clip, Tokens
 from tachy_engines.chunk_size import with_chunk_size
@@ -116,5 +116,10 @@ def test_positions_stay_small_after_years_of_audio(scheduler):
 def test_a_chunk_size_that_the_model_lacks_is_refused():
     with pytest.raises(OptionError, match="one of 80, 240"):
         with_chunk_size(tiny_model("cache-aware"), 160)
-    with pytest.raises(OptionError, match="not a cache-aware model"):
-        with_chunk_size(tiny_model("rnnt"), 80)
+    with pytest.raises(OptionError, match=r"hop between its live windows\. Use 80 to 4800"):
+        with_chunk_size(tiny_model("rnnt"), 20)
+
+
+def test_the_chunk_size_is_the_hop_of_a_model_with_no_cache(device):
+    with opened(tiny_model("rnnt"), device, chunk_ms=500) as backend:
+        assert backend.hop_seconds == 0.5

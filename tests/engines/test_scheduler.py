@@ -25,6 +25,7 @@ def clip(length, phrases=None):
 class Lengths:
     device, depth, live, live_rows, shapes = "cpu", 1, None, 0, SHAPES
     uses_host_cores = True
+    hop_seconds = 1.0
 
     def __init__(self):
         self.batches, self.entered, self.go_on = [], threading.Event(), threading.Event()

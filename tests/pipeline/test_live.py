@@ -1,4 +1,4 @@
-"""Streams, through the sliding window."""
+"""Streams, through growing windows."""
 
 import asyncio
 import threading
@@ -10,8 +10,8 @@ import pytest
 
 import tachy
 from support.tones import RATE, ToneBackend, hush, speak, tone_recognizer
+from tachy.live.results import join_results
 from tachy.live.stream import MAX_BACKLOG
-from tachy.live.utterances import join_results
 
 
 def finals(recognizer, *messages, **options):
@@ -28,7 +28,7 @@ def in_step(recognizer, samples, **options):
     with recognizer.stream(**options) as stream:
         for end in range(1600, len(samples), 1600):
             stream.feed(samples[end - 1600 : end])
-            while stream._listener._windows:
+            while stream._listener._awaited is None:
                 threading.Event().wait(0.0005)
             recognizer.submit(np.zeros(0)).result()
             results += [(result, end / RATE) for result in stream.poll()]
@@ -78,7 +78,8 @@ def test_words_are_settled_within_two_seconds_and_then_never_change(recognizer):
             settled_at.setdefault(index, now)
         done += result.words if result.is_final else []
     assert [word.word for word in done] == speech.words
-    assert max(settled_at[index] - word.end for index, word in enumerate(done)) <= 2
+    # The first words wait for a window that is long enough to trust.
+    assert max(settled_at[index] - max(word.end, 2) for index, word in enumerate(done)) <= 2
     assert any(result.settled < len(result.text) for result, _ in results)
 
 

@@ -10,7 +10,7 @@ import tachy
 from seeding.weights import seeded_checkpoint
 from support.tones import RATE, ToneBackend, tone_recognizer
 from tachy.audio import read_audio, sample_clip_path
-from tachy.live.utterances import join_results
+from tachy.live.results import join_results
 from tachy_engines.backend import Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.checkpoints.folder import save_folder

@@ -5,11 +5,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from support.tones import speak
+from support.tones import silent_levels, speak
 from tachy.boosting.booster import Booster, checked_phrases
 from tachy.filters.respelling import RespellingFilter
 from tachy.filters.stage import WordStage
-from tachy.live.utterances import Utterances, join_results
+from tachy.live.listener import Heard
+from tachy.live.results import join_results
+from tachy.live.utterances import Utterances
 from tachy.text.transcript import Word, join_words
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
 
@@ -108,14 +110,18 @@ def test_a_stream_respells_as_a_file_does_and_keeps_what_it_has_settled(growing)
         for text in " ".join([*generator.choice(choices, 10), "cubernetes"]).split():
             words.append(Word(text, time, round(time + 0.2, 3), generator.choice([SURE, UNSURE])))
             time = round(time + generator.choice([0.2, 0.3, 0.6, 1.5], p=[0.5, 0.3, 0.1, 0.1]), 3)
-        utterances, results, done = Utterances(0.6, 0.4, growing, True, None, stage(shared)), [], 0
+        utterances, results, done = (
+            Utterances(0.6, 0.4, growing, True, None, stage(shared), silent_levels(), 0),
+            [],
+            0,
+        )
         while (last := done + generator.integers(0, 4)) < len(words):
             until = words[last].end + generator.choice([0, 0.7]) * (
                 last + 1 == len(words) or words[last + 1].start > words[last].end + 1
             )
-            done = last + utterances.hear(words[done:last], [words[last]], until)
+            done = last + utterances.hear(Heard(until, words[done:last], [words[last]]))
             results += iter(utterances.take, None)
-        utterances.flush(words[done:], time + 1)
+        utterances.flush(Heard(time + 1, words[done:], []))
         results += iter(utterances.take, None)
         assert join_results(results).words == shared.respell(words) != words
         for result, following in pairwise(results):
@@ -123,11 +129,10 @@ def test_a_stream_respells_as_a_file_does_and_keeps_what_it_has_settled(growing)
 
 
 def test_the_rest_of_a_final_word_is_not_respelt():
-    utterances = Utterances(0.6, 0.4, True, False, None, stage(respeller()))
+    utterances = Utterances(0.6, 0.4, True, False, None, stage(respeller()), silent_levels(), 0)
     rest, name = said("joselyn joselyn", UNSURE)
-    utterances.attach_next()
-    utterances.hear([], [rest], rest.end)
-    utterances.flush([rest, name], name.end)
+    utterances.hear(Heard(rest.end, [], [rest], attached=True))
+    utterances.flush(Heard(name.end, [rest, name], []))
     assert utterances.take().text == "joselyn Jocelyn"
 
 

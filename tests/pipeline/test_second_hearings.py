@@ -6,7 +6,7 @@ import pytest
 from support.tones import COUNT, FRAME, RATE, ToneBackend, hush, speak, tone_recognizer
 from tachy.audio import read_audio, sample_clip_path
 from tachy.audio.speech_likeness import is_speech_like
-from tachy.recordings.repeats import without_runaways
+from tachy.pipeline.repeats import without_runaways
 from tachy_engines.backend import NO_TOKENS, Tokens
 from tachy_engines.cpu.backend import FinishedStep
 

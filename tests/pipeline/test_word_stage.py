@@ -6,10 +6,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from support.tones import speak
+from support.tones import silent_levels, speak
 from tachy.audio.cutting import Cutter
 from tachy.filters.stage import WordStage
-from tachy.live.utterances import Utterances, join_results
+from tachy.live.listener import Heard
+from tachy.live.results import join_results
+from tachy.live.utterances import Utterances
 from tachy.pipeline.request import PreparedRequest
 from tachy.text.transcript import Word, join_words
 
@@ -70,15 +72,15 @@ def test_a_stream_gives_a_files_words_though_filters_reach_across_utterances(gro
         random = np.random.default_rng(seed)
         starts = np.cumsum(random.choice([0.25, 0.5, 1.5, 3.0], 12)).tolist()
         words = timed(*zip(starts, random.choice(["a", "b", "c"], 12).tolist(), strict=True))
-        utterances = Utterances(0.6, 0.4, growing, True, None, WordStage(filters, None))
+        utterances = Utterances(0.6, 0.4, growing, True, None, WordStage(filters, None), silent_levels(), 0)
         results, done = [], 0
         for until in np.arange(0, starts[-1] + 0.5, 0.25).tolist():
             begun = [word for word in words[done:] if word.start < until]
             ended = len(begun) - 1 if growing else sum(word.end <= until for word in begun)
             settled, tentative = begun[:ended], begun[ended:]
-            done += len(settled) + utterances.hear(settled, tentative, until)
+            done += len(settled) + utterances.hear(Heard(until, settled, tentative))
             results += iter(utterances.take, None)
-        utterances.flush(words[done:], starts[-1] + 1)
+        utterances.flush(Heard(starts[-1] + 1, words[done:], []))
         results += iter(utterances.take, None)
         expected = WordStage(filters, None).settle(words)
         assert join_results(results).words == expected

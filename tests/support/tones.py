@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tachy.live.levels import Levels
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Scheduler
 from tachy_engines.backend import BatchShape, Tokens
@@ -67,6 +68,13 @@ def hush(seconds, seed=0):
     return np.random.default_rng(seed).normal(0, 1e-4, round(seconds * RATE)).astype(np.float32)
 
 
+def silent_levels():
+    """For tests of words alone: wherever they leave a gap, the audio pauses too."""
+    levels = Levels()
+    levels.add(np.zeros(40 * RATE, np.float32))
+    return levels
+
+
 def speak(seconds, seed=0, pause_every=None, pause=0.5):
     """Words of two or three syllables, often repeated, with a pause after every so many."""
     generator = np.random.default_rng(seed)
@@ -104,6 +112,7 @@ class ToneBackend:
     """Reads what `speak` says."""
 
     device, uses_host_cores, depth, live, live_rows = "tones", False, 1, None, 0
+    hop_seconds = 0.96
     checkpoint, spoken_tokens, token_frames = CHECKPOINT, 2 * COUNT, 4
 
     def __init__(self, max_clip_seconds=10, sentences=False):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from tachy.audio import SAMPLE_CLIP_TEXT, SAMPLE_RATE, read_audio, sample_clip_path
-from tachy.live.utterances import join_results
+from tachy.live.results import join_results
 from tachy.text.wer import normalized_words
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tachy_engines.backend import Chunks, Clip, Tokens
 from tachy_engines.batch_shapes import batch_shapes
 from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.chunk_size import hop_seconds
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cpu.encoder import CpuEncoder
 from tachy_engines.cpu.greedy import Cursor, GreedySearch
@@ -15,6 +16,8 @@ from tachy_engines.options import EngineOptions
 
 BATCH_SECONDS = 40.0
 """Larger batches gain little on a CPU, and a batch cannot be interrupted for more urgent work."""
+HOP_SECONDS = 2.4
+"""Two cores keep up with one stream of a 0.6B model at this hop."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class CpuBackend:
         self.shapes = batch_shapes(checkpoint.config, self._encoder.longest, batch_samples, growth=1.3)
         self.live = LiveLayout.of(checkpoint.config, options.max_streams)
         self._live_encoder = self.live and CpuLiveEncoder(checkpoint, self.live, options)
+        self.hop_seconds = hop_seconds(checkpoint.config, options.chunk_ms, HOP_SECONDS)
         self._cursors: dict[int, Cursor] = {}
 
     def step(self, clips: Sequence[Clip]) -> FinishedStep:

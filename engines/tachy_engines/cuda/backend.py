@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tachy_engines.backend import Chunks, Clip, Tokens
 from tachy_engines.batch_shapes import round_up
 from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.chunk_size import hop_seconds
 from tachy_engines.cuda.buckets import encoder_buckets, row_counts
 from tachy_engines.cuda.build_check import check_once
 from tachy_engines.cuda.clip_encoder import ClipEncoder
@@ -31,6 +32,8 @@ from tachy_engines.errors import ModelError
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import EngineOptions
 from tachy_engines.progress import progress
+
+HOP_SECONDS = 0.96
 
 # Replicas on one card start and stop in turn: each measures its free memory, and freeing upsets a capture.
 _CARD_LOCKS: defaultdict[int, threading.RLock] = defaultdict(threading.RLock)
@@ -72,6 +75,7 @@ class CudaBackend:
         self, checkpoint: Checkpoint, index: int, options: EngineOptions, plan_root: Path | None = None
     ) -> None:
         self._config = checkpoint.config
+        self.hop_seconds = hop_seconds(checkpoint.config, options.chunk_ms, HOP_SECONDS)
         self._card_lock = _CARD_LOCKS[index]
         self._sets: list[BufferSet] = []
         with self._card_lock:

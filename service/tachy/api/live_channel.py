@@ -3,13 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import NamedTuple
 
 from tachy.api.service import close_what_opened
 from tachy.audio import SAMPLE_RATE
-from tachy.live.stream import Stream
-from tachy.live.utterances import LiveResult
-from tachy.pipeline.request import RequestOptions
+from tachy.live.results import LiveResult
+from tachy.live.stream import Stream, StreamOptions
 from tachy.recognizer import Recognizer
 from tachy.text.transcript import join_words
 from tachy_engines.backend import Samples
@@ -20,45 +18,38 @@ QUIET_POLL_SECONDS = 0.05
 OnResult = Callable[[LiveResult], Awaitable[None]]
 
 
-class LaneOptions(NamedTuple):
-    request: RequestOptions
-    endpointing: float | None
-    interim: bool
-
-
-class Lane:
-    """Its options can change on the way, while its times go on from the socket's first audio."""
-
+class LiveChannel:
     def __init__(self, recognizer: Recognizer, tasks: asyncio.TaskGroup, on_result: OnResult) -> None:
         self.on_quiet: Callable[[float], Awaitable[None]] | None = None
         """While set, it is called now and then with how far the model has listened without a new result."""
-        self.warnings: list[str] = []
         self._recognizer, self._tasks, self._on_result = recognizer, tasks, on_result
         self._opening: Future[Stream] = Future()
-        self._fed_samples = 0
+        self._fed_samples = self._unanswered_flushes = 0
+        self._all_answered = asyncio.Event()
 
     @property
     def fed_seconds(self) -> float:
         return self._fed_samples / SAMPLE_RATE
 
-    async def open(self, options: LaneOptions) -> None:
-        opening = self._opening = Future[Stream]()
-        if options.request.boost:  # However few: the first list also loads a dictionary.
-            await asyncio.to_thread(self._open_stream, options, opening)
-        else:
-            self._open_stream(options, opening)
-        self._stream, self.options = opening.result(), options
-        self.warnings = list(self._stream.warnings)
-        self._relay = self._tasks.create_task(self._pass_on(self._stream, self.fed_seconds))
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._stream.warnings)
 
-    async def change(self, options: LaneOptions) -> None:
-        """Flushes the utterance. Options that are refused with `OptionError` leave the old ones in force."""
-        await self.finish()
+    async def open(self, options: StreamOptions) -> None:
+        await _compiling(self._open_stream, options)
+        self._stream, self.options = self._opening.result(), options
+        self._relay = self._tasks.create_task(self._pass_on())
+
+    async def change(self, options: StreamOptions) -> None:
+        """Returns when the words so far are passed on. After an `OptionError` the old options hold."""
+        self._expect_flush()
         try:
-            await self.open(options)
+            await _compiling(self._stream.change, options)
         except OptionError:
-            await self.open(self.options)
+            self._unanswered_flushes -= 1
             raise
+        self.options = options
+        await self._all_answered.wait()
 
     async def feed(self, samples: Samples) -> None:
         """Waits while the model is behind, which slows the client through TCP."""
@@ -66,6 +57,7 @@ class Lane:
         self._fed_samples += len(samples)
 
     def finalize(self) -> None:
+        self._expect_flush()
         self._stream.finalize()
 
     async def finish(self) -> None:
@@ -76,41 +68,48 @@ class Lane:
     def close(self) -> None:
         self._opening.add_done_callback(close_what_opened)
 
-    def _open_stream(self, options: LaneOptions, opening: Future[Stream]) -> None:
+    def _open_stream(self, options: StreamOptions) -> None:
         request, endpointing, interim = options
         try:
-            opening.set_result(
+            self._opening.set_result(
                 self._recognizer.stream(options=request, endpointing=endpointing, interim=interim)
             )
         except Exception as error:
-            opening.set_exception(error)
+            self._opening.set_exception(error)
 
-    async def _pass_on(self, stream: Stream, offset: float) -> None:
+    def _expect_flush(self) -> None:
+        self._unanswered_flushes += 1
+        self._all_answered.clear()
+
+    async def _pass_on(self) -> None:
         while True:
             try:
-                result = await (self._next_while_watching(stream, offset) if self.on_quiet else anext(stream))
+                result = await (self._next_while_watching() if self.on_quiet else anext(self._stream))
             except StopAsyncIteration:
                 return
-            await self._on_result(_shifted(result, offset) if offset else result)
+            await self._on_result(result)
+            self._unanswered_flushes -= result.flushed
+            if result.flushed and not self._unanswered_flushes:
+                self._all_answered.set()
 
-    async def _next_while_watching(self, stream: Stream, offset: float) -> LiveResult:
+    async def _next_while_watching(self) -> LiveResult:
         while self.on_quiet:
             # Read first: any word before this point is then sure to show as a result.
-            heard = stream.heard_seconds
+            heard = self._stream.heard_seconds
             try:
                 async with asyncio.timeout(QUIET_POLL_SECONDS):
-                    return await anext(stream)
+                    return await anext(self._stream)
             except TimeoutError:
-                await self.on_quiet(offset + heard)
-        return await anext(stream)
+                await self.on_quiet(heard)
+        return await anext(self._stream)
 
 
-def _shifted(result: LiveResult, offset: float) -> LiveResult:
-    words = [
-        word._replace(start=round(word.start + offset, 3), end=round(word.end + offset, 3))
-        for word in result.words
-    ]
-    return result._replace(words=words, start=result.start + offset, end=result.end + offset)
+async def _compiling(call: Callable[[StreamOptions], None], options: StreamOptions) -> None:
+    """Off the event loop if there are phrases, however few: the first list also loads a dictionary."""
+    if options.request.boost:
+        await asyncio.to_thread(call, options)
+    else:
+        call(options)
 
 
 def without_late_mark(result: LiveResult) -> LiveResult:

@@ -10,10 +10,11 @@ from pydantic_core import from_json, to_json
 from starlette.requests import HTTPConnection
 from starlette.types import Receive, Scope, Send
 
-from tachy.api.live_channel import Lane, LaneOptions, OnResult
+from tachy.api.live_channel import LiveChannel, OnResult
 from tachy.api.middleware import exchange_of
 from tachy.api.refusals import ClientLeft, Refusal, as_refusal
 from tachy.api.service import Service
+from tachy.live.stream import StreamOptions
 
 SLICE_BYTES = 64 * 2**10
 """A large message is decoded in slices, so that other sockets get their turn."""
@@ -39,7 +40,7 @@ class Session:
     def __init__(self, service: Service, scope: Scope, receive: Receive, send: Send) -> None:
         self.service, self.connection = service, HTTPConnection(scope)
         self.exchange = exchange_of(self.connection)
-        self.lanes: list[Lane] = []
+        self.channels: list[LiveChannel] = []
         self._receive, self._send = receive, send
         self._clock = asyncio.get_running_loop().time
         self._ending: Ending | None = None
@@ -48,7 +49,7 @@ class Session:
         self._sending_since: float | None = None
 
     async def prepare(self) -> str | None:
-        """Check the request and open the lanes, or refuse. Returns the subprotocol to answer with."""
+        """Check the request and open the channels, or refuse. Returns the subprotocol to answer with."""
         raise NotImplementedError
 
     async def greet(self) -> None:
@@ -69,15 +70,15 @@ class Session:
         raise NotImplementedError
 
     def release(self) -> None:
-        for lane in self.lanes:
-            lane.close()
-        self.lanes.clear()
+        for channel in self.channels:
+            channel.close()
+        self.channels.clear()
 
-    async def open_lane(self, options: LaneOptions, on_result: OnResult) -> Lane:
-        lane = Lane(self.service.recognizer, self._tasks, on_result)
-        self.lanes.append(lane)
-        await lane.open(options)
-        return lane
+    async def open_channel(self, options: StreamOptions, on_result: OnResult) -> LiveChannel:
+        channel = LiveChannel(self.service.recognizer, self._tasks, on_result)
+        self.channels.append(channel)
+        await channel.open(options)
+        return channel
 
     async def send(self, message: dict[str, Any]) -> None:
         self._sending_since = self._sending_since or self._clock()
@@ -170,7 +171,7 @@ class Session:
             await asyncio.sleep(min(limit / 4, 1.0))
 
     def _count_audio(self) -> None:
-        seconds = sum(lane.fed_seconds for lane in self.lanes)
+        seconds = sum(channel.fed_seconds for channel in self.channels)
         self.service.metrics.live_audio.inc(seconds - self.exchange.audio_seconds)
         self.exchange.audio_seconds = seconds
 

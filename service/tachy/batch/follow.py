@@ -9,8 +9,8 @@ from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, LiveD
 from tachy.audio.conform import Samples
 from tachy.batch.formats import json_line, word_records
 from tachy.batch.writing import StandardOutput
+from tachy.live.results import LiveResult
 from tachy.live.stream import Stream
-from tachy.live.utterances import LiveResult
 from tachy.pipeline.request import RequestOptions
 from tachy_engines.errors import TachyError
 

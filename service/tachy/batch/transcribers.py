@@ -12,7 +12,7 @@ import numpy as np
 from tachy.audio import SAMPLE_RATE, AudioError, AudioSource
 from tachy.audio.errors import ModelOverflow
 from tachy.batch.runner import Results
-from tachy.live.utterances import join_results
+from tachy.live.results import join_results
 from tachy.pipeline.request import RequestOptions
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Scheduler

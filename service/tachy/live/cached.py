@@ -2,13 +2,12 @@
 
 from typing import ClassVar
 
-from tachy.live.listener import Sink
+from tachy.live.listener import Heard, Turn
 from tachy.pipeline.pipeline import Pipeline
 from tachy.text.detokenize import Speller, ending_by
 from tachy.text.transcript import Word
 from tachy_engines.backend import Samples, Tokens
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.phrase_graph import PhraseGraph
 
 
 class CachedListener:
@@ -16,17 +15,15 @@ class CachedListener:
     """One token may stand for a whole long word, and then no other comes for about this long."""
     GROWING: ClassVar[bool] = True
 
-    def __init__(
-        self, pipeline: Pipeline, phrases: PhraseGraph | None, prompt: int, offset: int, sink: Sink
-    ) -> None:
-        self._sink, self._utterances = sink, sink._utterances
+    def __init__(self, pipeline: Pipeline, turn: Turn) -> None:
+        self._report, offset = turn.report, turn.offset
         self._speller = Speller(pipeline.alphabet, offset)
         self._frame_samples = pipeline.alphabet.frame_samples
         self._offset = self._end = offset
         self._open: list[Word] = []
         self._open_is_final = self._finishing = False
         self._rest_start: float | None = None
-        self._slot = pipeline.scheduler.open_slot(phrases, prompt, self._on_tokens)
+        self._slot = pipeline.scheduler.open_slot(turn.request.phrases, turn.request.prompt, self._on_tokens)
 
     def feed(self, samples: Samples) -> None:
         self._end += len(samples)
@@ -42,41 +39,43 @@ class CachedListener:
     def _on_tokens(self, tokens: Tokens | None, frames_done: int, finished: bool) -> None:
         """Runs on the device's thread for every chunk of every stream."""
         until = (self._offset + frames_done * self._frame_samples) / SAMPLE_RATE
-        settled: list[Word] = []
-        if tokens is not None:
-            speller = self._speller
-            settled = speller.spell(tokens)
-            self._open = speller.open_word()
-            if self._open_is_final:
-                self._keep_only_the_rest(settled, tokens)
-            if speller.language:
-                self._utterances.language = speller.language
-        elif until < self._utterances.due and not finished:
-            self._sink._advanced(until)
+        if tokens is None and not self._finishing and not finished:
+            self._tell(Heard(until, [], None))
             return
+        settled: list[Word] = []
+        attached = False
+        if tokens is not None:
+            settled = self._speller.spell(tokens)
+            self._open = self._speller.open_word()
+            attached = self._open_is_final and self._keep_only_the_rest(settled, tokens)
         if self._finishing:  # The last frames reach past the audio.
             until = self._end / SAMPLE_RATE if finished else min(until, self._end / SAMPLE_RATE)
             ending_by(until, settled)
             ending_by(until, self._open)
-        if finished and self._slot.failure:
-            self._sink.fail(self._slot.failure)
-        elif finished:
-            self._sink._flushed(settled + self._open)
-        elif self._sink._heard(settled, self._open, until):
+        heard = Heard(until, settled, self._open, self._speller.language, attached=attached)
+        if finished:
+            heard = heard._replace(settled=settled + self._open, last=True, error=self._slot.failure)
+        self._tell(heard)
+
+    def _tell(self, heard: Heard) -> None:
+        if self._report(heard):
             self._speller.forget_open_word()
             self._open, self._open_is_final, self._rest_start = [], True, None
 
-    def _keep_only_the_rest(self, settled: list[Word], tokens: Tokens) -> None:
-        """The speller's first word went out in a final. Leave only what has been added to it since."""
+    def _keep_only_the_rest(self, settled: list[Word], tokens: Tokens) -> bool:
+        """The speller's first word went out in a final. Leave only what has been added to it since.
+
+        True when there first is such a rest.
+        """
         self._open_is_final = not settled
         words = settled or self._open
         word = words[0]
         if len(word.word) == 1:
             del words[0]
-            return
+            return False
+        is_new = self._rest_start is None
         if self._rest_start is None:
             self._rest_start = (self._offset + int(tokens.frames[0]) * self._frame_samples) / SAMPLE_RATE
-            self._utterances.attach_next()
-        words[0] = word._replace(
-            word=word.word[1:], start=self._rest_start, end=max(word.end, self._rest_start)
-        )
+        start = self._rest_start
+        words[0] = word._replace(word=word.word[1:], start=start, end=max(word.end, start))
+        return is_new

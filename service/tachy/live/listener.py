@@ -1,41 +1,55 @@
 """What a stream asks of a model, whether or not the model keeps caches."""
 
-from typing import ClassVar, Protocol
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Protocol
 
-from tachy.live.utterances import Utterances
+from tachy.live.levels import Levels
 from tachy.pipeline.pipeline import Pipeline
+from tachy.pipeline.request import PreparedRequest
 from tachy.text.transcript import Word
 from tachy_engines.backend import Samples
-from tachy_engines.phrase_graph import PhraseGraph
 
 
-class Sink(Protocol):
-    """The stream, as its listener sees it."""
+class Heard(NamedTuple):
+    """All that a listener ever tells its stream."""
 
-    _utterances: Utterances
+    until: float
+    """How far it has listened, in seconds of the stream."""
+    settled: list[Word]
+    """New words that will not change."""
+    tentative: list[Word] | None
+    """They replace the last ones. None if only time has passed."""
+    language: str | None = None
+    paused: bool = False
+    """The audio has been quiet for the turn's `pause`, and every word before that is settled."""
+    attached: bool = False
+    """The first word continues the last final one."""
+    last: bool = False
+    """It answers `finish`."""
+    error: BaseException | None = None
 
-    def _advanced(self, until: float) -> None:
-        """Nothing new was heard."""
 
-    def _heard(self, settled: list[Word], tentative: list[Word], until: float) -> bool:
-        """See `Utterances.hear`."""
+class Turn(NamedTuple):
+    """A listener's part of a stream: from sample `offset` to the next `finalize`."""
 
-    def _flushed(self, settled: list[Word]) -> None:
-        """The last call, in answer to `finish`."""
-
-    def fail(self, error: BaseException) -> None: ...
+    request: PreparedRequest
+    offset: int
+    pause: float
+    """The seconds of quiet after which words are made final."""
+    levels: Levels
+    report: Callable[[Heard], bool]
+    """True if a growing word was made final as it stood."""
 
 
 class Listener(Protocol):
-    """Hears a stream from sample `offset` to the next `finalize`. No call blocks or keeps samples."""
+    """No call blocks, or keeps the caller's samples."""
 
     MIN_PAUSE: ClassVar[float]
-    """A shorter gap between words does not show that the speaker paused."""
+    """A shorter pause ends no utterance."""
     GROWING: ClassVar[bool]
+    """There is at most one tentative word, and it can only be added to."""
 
-    def __init__(
-        self, pipeline: Pipeline, phrases: PhraseGraph | None, prompt: int, offset: int, sink: Sink
-    ) -> None: ...
+    def __init__(self, pipeline: Pipeline, turn: Turn) -> None: ...
 
     def feed(self, samples: Samples) -> None:
         """Samples that are not numbers, or far past full scale, count as silence."""

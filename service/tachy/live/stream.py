@@ -3,21 +3,42 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Self
+from typing import NamedTuple, Self
 
-from tachy.live.listener import Listener
+from tachy.live.cached import CachedListener
+from tachy.live.levels import Levels
+from tachy.live.listener import Heard, Listener, Turn
 from tachy.live.messages import LiveAudio, Messages
-from tachy.live.utterances import LiveResult, Utterances
+from tachy.live.results import LiveResult
+from tachy.live.utterances import Utterances
 from tachy.live.wakeup import Wakeup
+from tachy.live.windowed import WindowedListener
 from tachy.pipeline.pipeline import Pipeline, RecognizerClosed
-from tachy.pipeline.request import PreparedRequest
-from tachy.text.transcript import Word
+from tachy.pipeline.request import PreparedRequest, RequestOptions
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.errors import TachyError
+from tachy_engines.errors import OptionError, TachyError
 
 MAX_BACKLOG = 4 * SAMPLE_RATE
-"""`feed` waits while more than this is unheard, and takes a long message in slices of this length."""
+"""`feed` waits while more than this and a hop is unheard, and takes a long message in slices this long."""
+
+
+class StreamOptions(NamedTuple):
+    request: RequestOptions
+    endpointing: float | None
+    interim: bool
+
+
+class PreparedStream(NamedTuple):
+    options: StreamOptions
+    request: PreparedRequest
+
+
+def prepare(pipeline: Pipeline, options: StreamOptions) -> PreparedStream:
+    """A new list to boost is compiled here, which takes tens of milliseconds for a thousand phrases."""
+    if options.endpointing is not None and not 0 <= options.endpointing < float("inf"):
+        raise OptionError(f"endpointing is {options.endpointing}. Use seconds, zero or more, or None.")
+    return PreparedStream(options, pipeline.prepare(options.request).compile())
 
 
 class TooManyStreams(TachyError):
@@ -31,33 +52,22 @@ class Stream:
     Iteration ends after the result that answers `finish`, or at `close`. Either frees the stream's place.
     """
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        listener_type: type[Listener],
-        request: PreparedRequest,
-        endpointing: float | None,
-        interim: bool,
-        on_end: Callable[[], None],
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, prepared: PreparedStream, on_end: Callable[[], None]) -> None:
         self.heard_seconds = 0.0
         """How far into the audio the model has listened."""
-        self._pipeline, self._listener_type, self._on_end = pipeline, listener_type, on_end
-        self._phrases, self._prompt = request.phrases, request.prompt
-        self._warnings, self._stage = request.warnings, request.word_stage()
-        self._utterances = Utterances(
-            endpointing,
-            listener_type.MIN_PAUSE,
-            listener_type.GROWING,
-            interim,
-            request.language,
-            self._stage,
-        )
+        self._pipeline, self._on_end = pipeline, on_end
+        cached = bool(pipeline.scheduler.live)
+        self._listener_type: type[Listener] = CachedListener if cached else WindowedListener
+        self._most_backlog = MAX_BACKLOG + (0 if cached else pipeline.scheduler.hop_seconds * SAMPLE_RATE)
+        self._levels = Levels()
+        self._finals: deque[LiveResult] = deque()
+        """Those that were made under earlier options, and not yet read."""
+        self._adopt(prepared)
         self._lock = threading.RLock()
         self._room, self._news = Wakeup(), Wakeup()
         self._listener: Listener | None = None
-        self._waiting: deque[Samples | None] = deque()
-        """What came while a turn was being flushed: audio, and None for each `finalize`."""
+        self._waiting: deque[Samples | PreparedStream | None] = deque()
+        """What came while a turn was being flushed: audio, new options, and None for each `finalize`."""
         self._fed = self._given = 0
         self._messages = Messages(MAX_BACKLOG)
         self._flushing = self._finishing = self._ended = False
@@ -69,7 +79,7 @@ class Stream:
     @property
     def warnings(self) -> tuple[str, ...]:
         """The request's, and those that its filters have given so far."""
-        return self._warnings + (self._stage.warnings if self._stage else ())
+        return self._request.warnings + (self._stage.warnings if self._stage else ())
 
     def feed(self, audio: LiveAudio) -> None:
         """Add mono audio at 16 kHz: an array, or 16-bit little-endian PCM cut at any byte.
@@ -99,12 +109,20 @@ class Stream:
                 self._waiting.append(None)
                 self._pass_on()
 
+    def change(self, options: StreamOptions) -> None:
+        """As `finalize`, and what follows is heard with these options. A refusal changes nothing."""
+        prepared = prepare(self._pipeline, options)
+        with self._lock:
+            self._add(None)
+            self._waiting.append(prepared)
+            self._pass_on()
+
     def poll(self) -> list[LiveResult]:
         """The results that are ready, without waiting."""
-        if not self._error and not self._utterances.has_result():
+        if not self._error and not self._has_result():
             return []
         with self._lock:
-            results = list(iter(self._utterances.take, None))
+            results = list(iter(self._next_result, None))
         if self._error and not results:
             raise self._error
         return results
@@ -141,16 +159,36 @@ class Stream:
 
     def _take(self, stop: type[Exception]) -> LiveResult | None:
         with self._lock:
-            result = self._utterances.take()
+            result = self._next_result()
             if result is None and self._ended:
                 raise self._error or stop
             return result
 
     def _has_news(self) -> bool:
-        return self._ended or self._utterances.has_result()
+        return self._ended or self._has_result()
+
+    def _has_result(self) -> bool:
+        return bool(self._finals) or self._utterances.has_result()
+
+    def _next_result(self) -> LiveResult | None:
+        return self._finals.popleft() if self._finals else self._utterances.take()
+
+    def _adopt(self, prepared: PreparedStream) -> None:
+        (_, endpointing, interim), request = prepared
+        self._request, self._stage, listener = request, request.word_stage(), self._listener_type
+        self._utterances = Utterances(
+            endpointing,
+            listener.MIN_PAUSE,
+            listener.GROWING,
+            interim,
+            request.language,
+            self._stage,
+            self._levels,
+            self.heard_seconds,
+        )
 
     def _has_room(self) -> bool:
-        return self._ended or self._fed - self.heard_seconds * SAMPLE_RATE <= MAX_BACKLOG
+        return self._ended or self._fed - self.heard_seconds * SAMPLE_RATE <= self._most_backlog
 
     def _add(self, samples: Samples | None) -> None:
         with self._lock:
@@ -159,8 +197,7 @@ class Stream:
             if samples is not None:
                 self._fed += len(samples)
                 if self._listener and not self._flushing:
-                    self._given = self._fed
-                    self._listener.feed(samples)
+                    self._give(self._listener, samples)
                     return
                 if self._flushing:
                     samples = samples.copy()  # It has to wait, and a microphone's callback reuses its buffer.
@@ -170,25 +207,33 @@ class Stream:
     def _pass_on(self) -> None:
         try:
             while self._waiting and not self._flushing:
-                samples = self._waiting.popleft()
-                if samples is not None:
-                    if self._listener is None:
-                        self._listener = self._listener_type(
-                            self._pipeline, self._phrases, self._prompt, self._given, self
-                        )
-                    self._given += len(samples)
-                    self._listener.feed(samples)
+                item = self._waiting.popleft()
+                if isinstance(item, PreparedStream):
+                    self._finals.extend(iter(self._utterances.take, None))
+                    self._adopt(item)
+                elif item is not None:
+                    self._give(self._listener or self._start_turn(), item)
                 elif self._listener is None:
-                    self._end_turn([])
+                    self._end_turn(Heard(0, [], []))
                 else:
                     self._flushing = True
                     self._listener.finish()
         except TachyError as error:
             self.fail(error)
 
-    def _end_turn(self, settled: list[Word]) -> None:
+    def _start_turn(self) -> Listener:
+        turn = Turn(self._request, self._given, self._utterances.pause, self._levels, self._hear)
+        self._listener = self._listener_type(self._pipeline, turn)
+        return self._listener
+
+    def _give(self, listener: Listener, samples: Samples) -> None:
+        self._given += len(samples)
+        self._levels.add(samples)
+        listener.feed(samples)
+
+    def _end_turn(self, heard: Heard) -> None:
         self.heard_seconds = self._given / SAMPLE_RATE
-        self._utterances.flush(settled, self.heard_seconds)
+        self._utterances.flush(heard._replace(until=self.heard_seconds))
         if self._finishing and not self._waiting:
             self.close()
         self._news.notify()
@@ -211,27 +256,25 @@ class Stream:
         if listener:
             listener.release()
 
-    # The listener's side.
-
-    def _advanced(self, until: float) -> None:
-        self.heard_seconds = until
+    def _hear(self, heard: Heard) -> bool:
+        """The listener's one way in. For a cache-aware model it runs on the device's thread, every chunk."""
+        made_final = False
+        if heard.error:
+            self.fail(heard.error)
+        elif heard.last:
+            with self._lock:
+                if not self._ended:
+                    self._release()
+                    self._flushing = False
+                    self._end_turn(heard)
+                    self._pass_on()
+        else:
+            if heard.tentative is not None or heard.until >= self._utterances.due:
+                with self._lock:
+                    made_final = not self._ended and self._utterances.hear(heard)
+                if self._news.waiters:
+                    self._news.notify()
+            self.heard_seconds = max(self.heard_seconds, heard.until)
         if self._room.waiters:
             self._room.notify()
-
-    def _heard(self, settled: list[Word], tentative: list[Word], until: float) -> bool:
-        with self._lock:
-            taken = not self._ended and self._utterances.hear(settled, tentative, until)
-        self._advanced(until)
-        if self._news.waiters:
-            self._news.notify()
-        return taken
-
-    def _flushed(self, settled: list[Word]) -> None:
-        with self._lock:
-            if self._ended:
-                return
-            self._release()
-            self._flushing = False
-            self._end_turn(settled)
-            self._pass_on()
-        self._room.notify()
+        return made_final

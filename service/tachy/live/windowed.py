@@ -1,128 +1,122 @@
-"""Listening with a model that has no cache, through a window that slides over the audio.
+"""Listening with a model that has no cache: it keeps the audio, and runs the windows that it is told."""
 
-Windows lie on a fixed grid, so results depend neither on the sizes of messages nor on the load.
-"""
-
-from collections import deque
-from typing import ClassVar, NamedTuple
+import threading
+from functools import partial
+from math import inf
+from typing import ClassVar
 
 import numpy as np
 
-from tachy.audio.conform import repair
-from tachy.live.listener import Sink
+from tachy.audio.conform import in_range, repair
+from tachy.live.hearings import Hearing
+from tachy.live.listener import Heard, Turn
+from tachy.live.windows import Until, Window, Windows
 from tachy.pipeline.pipeline import Pipeline, Sent
+from tachy.pipeline.repeats import without_runaways
 from tachy.scheduler import Priority
-from tachy.text.stitching import SAME_WORD_SECONDS, starting_from, words_after
 from tachy.text.transcript import Word
-from tachy_engines.backend import Clip, Samples
+from tachy_engines.backend import NO_TOKENS, Clip, Samples, Tokens
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.phrase_graph import PhraseGraph
+from tachy_engines.errors import ModelError
 
-WINDOW_SECONDS = 5.0
-HOP_SECONDS = 1.0
-LOOKAHEAD_SECONDS = 0.8
-"""A word is settled by the first window that goes on this far past it: at most a hop later than that."""
-ONSET_SECONDS = 0.3
-"""A word that has gone on for this long shows in a window, if only in part."""
+MOST_OVERFLOWS = 3
+"""In fp16 a rare window overflows, and the next one covers it. More than this in a row fail the stream."""
 
-
-class _Window(NamedTuple):
-    sent: Sent
-    end: int
-    last: bool
+_SAMPLE_BYTES = 4
 
 
 class WindowedListener:
-    MIN_PAUSE: ClassVar[float] = 0.4
+    """One window is under way at a time, and all but the keeping of audio runs on the finisher's thread."""
+
+    MIN_PAUSE: ClassVar[float] = 0.3
     GROWING: ClassVar[bool] = False
 
-    def __init__(
-        self, pipeline: Pipeline, phrases: PhraseGraph | None, prompt: int, offset: int, sink: Sink
-    ) -> None:
-        self._pipeline, self._phrases, self._prompt, self._sink = pipeline, phrases, prompt, sink
-        # Everything shrinks in proportion if the longest clip is shorter than the window.
-        scale = min(1, pipeline.scheduler.max_clip_samples / (WINDOW_SECONDS * SAMPLE_RATE))
-        self._audio = np.zeros(int(WINDOW_SECONDS * scale * SAMPLE_RATE), np.float32)
-        self._hop = int(HOP_SECONDS * scale * SAMPLE_RATE)
-        self._lookahead = LOOKAHEAD_SECONDS * scale
-        self._filled = self._fresh = 0
-        self._fed = offset
-        self._windows: deque[_Window] = deque()
-        self._released = False
-        self._last_settled: Word | None = None
-        self._settled_until = offset / SAMPLE_RATE
+    def __init__(self, pipeline: Pipeline, turn: Turn) -> None:
+        scheduler = pipeline.scheduler
+        self._pipeline, self._turn = pipeline, turn
+        self._windows = Windows(turn, scheduler.hop_seconds, scheduler.max_clip_samples / SAMPLE_RATE)
+        self._steps = self._windows.run()
+        self._lock = threading.Lock()
+        self._audio = bytearray()
+        self._first = self._fed = turn.offset
+        self._awaited: Until | None = None
+        self._sent: Sent | None = None
+        self._finished = self._released = False
+        self._overflows = 0
+        self._resume(None)
 
     def feed(self, samples: Samples) -> None:
-        while len(samples):
-            if self._fresh == 0 and self._filled + self._hop > len(self._audio):
-                kept = len(self._audio) - self._hop
-                self._audio[:kept] = self._audio[self._filled - kept : self._filled]
-                self._filled = kept
-            part, samples = samples[: self._hop - self._fresh], samples[self._hop - self._fresh :]
-            self._audio[self._filled : self._filled + len(part)] = part
-            self._filled += len(part)
-            self._fresh += len(part)
-            self._fed += len(part)
-            if self._fresh == self._hop:
-                self._fresh = 0
-                self._send(last=False)
+        with self._lock:
+            self._audio += samples.tobytes()
+            self._fed += len(samples)
+            self._wake_if_ready()
 
     def finish(self) -> None:
-        if self._fresh:
-            self._send(last=True)
-        else:  # The window that ends here has been sent.
-            self._queue(self._newest._replace(last=True))
+        with self._lock:
+            self._finished = True
+            self._wake_if_ready()
 
     def release(self) -> None:
         self._released = True
-        for window in self._windows.copy():
-            if window.sent.tokens:
-                window.sent.tokens.cancel()
+        if self._sent and self._sent.tokens:
+            self._sent.tokens.cancel()
 
-    def _send(self, last: bool) -> None:
-        clip = Clip(repair(self._audio[: self._filled]), self._phrases, self._prompt)
-        sent = self._pipeline.send(clip, Priority.LIVE, self._fed - self._filled)
-        self._newest = _Window(sent, self._fed, last)
-        self._queue(self._newest)
-
-    def _queue(self, window: _Window) -> None:
-        self._windows.append(window)
-        if window.sent.tokens is None:
-            self._collect_soon()
-        else:
-            window.sent.tokens.add_done_callback(self._collect_soon)
-
-    def _collect_soon(self, _: object = None) -> None:
-        self._pipeline.finisher.run(self._collect)
-
-    def _collect(self) -> None:
-        windows = self._windows
-        try:
-            while (
-                windows
-                and not self._released
-                and ((tokens := windows[0].sent.tokens) is None or tokens.done())
-            ):
-                self._hear(windows.popleft())
-        except Exception as error:
-            self._sink.fail(error)
-
-    def _hear(self, window: _Window) -> None:
-        words, language = self._pipeline.words(window.sent)
-        if language:
-            self._sink._utterances.language = language
-        if self._last_settled:
-            words = words_after(self._last_settled, words)
-        # What earlier windows heard whole and found empty is not reopened at this one's ragged start.
-        words = [word for word in words if word.end > self._settled_until - SAME_WORD_SECONDS]
-        words = starting_from(self._sink._utterances.final_until, words)
-        if window.last:
-            self._sink._flushed(words)
+    def _wake_if_ready(self) -> None:
+        if (awaited := self._awaited) is None:
             return
-        end = window.end / SAMPLE_RATE
-        horizon = end - self._lookahead
-        count = sum(word.end <= horizon for word in words)
-        settled, tentative = words[:count], words[count:]
-        self._last_settled = settled[-1] if settled else self._last_settled
-        self._settled_until = horizon
-        self._sink._heard(settled, tentative, end - ONSET_SECONDS)
+        ready = self._fed >= round(awaited.time * SAMPLE_RATE)
+        if ready or self._finished:
+            self._awaited = None
+            reached = awaited.time if ready else self._fed / SAMPLE_RATE
+            self._pipeline.finisher.run(partial(self._resume, reached))
+
+    def _resume(self, answer: float | Window | None) -> None:
+        if self._released:
+            return
+        try:
+            step = self._steps.send(self._hearing(answer) if isinstance(answer, Window) else answer)
+            if isinstance(step, Window):
+                self._send(step)
+            else:
+                with self._lock:
+                    spent = round(self._windows.earliest * SAMPLE_RATE) - self._first
+                    del self._audio[: spent * _SAMPLE_BYTES]
+                    self._first += spent
+                    self._awaited = step
+                    self._wake_if_ready()
+        except StopIteration:
+            pass
+        except Exception as error:
+            self._turn.report(Heard(inf, [], None, error=error))
+
+    def _send(self, window: Window) -> None:
+        start, end = (round(time * SAMPLE_RATE) for time in window)
+        start = max(start, self._first, end - self._pipeline.scheduler.max_clip_samples)
+        with self._lock:
+            audio = self._audio[(start - self._first) * _SAMPLE_BYTES : (end - self._first) * _SAMPLE_BYTES]
+        samples, request = np.frombuffer(audio, np.float32), self._turn.request
+        clip = Clip(samples if in_range(samples) else repair(samples), request.phrases, request.prompt)
+        self._sent = self._pipeline.send(clip, Priority.LIVE, start)
+        resume = partial(self._pipeline.finisher.run, partial(self._resume, window))
+        if self._sent.tokens is None:
+            resume()
+        else:
+            self._sent.tokens.add_done_callback(lambda _: resume())
+
+    def _hearing(self, window: Window) -> Hearing:
+        sent, self._sent = self._sent, None
+        assert sent
+        pipeline = self._pipeline
+        try:
+            tokens, self._overflows = without_runaways(sent.result(), pipeline.max_symbols), 0
+        except ModelError:
+            tokens, self._overflows = NO_TOKENS, self._overflows + 1
+            if self._overflows > MOST_OVERFLOWS:
+                raise
+
+        def words_from(time: float) -> list[Word]:
+            late = tokens.frames >= (time * SAMPLE_RATE - sent.start) / pipeline.alphabet.frame_samples
+            return pipeline.spell(Tokens._make(column[late] for column in tokens), sent, None)[0]
+
+        words, language = pipeline.spell(tokens, sent, None)
+        return Hearing(*window, words, words_from, language)

@@ -6,9 +6,9 @@ from functools import partial
 
 from tachy.audio.cutting import Piece
 from tachy.pipeline.pipeline import Pipeline, Sent
+from tachy.pipeline.repeats import without_runaways
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.joining import Joiner
-from tachy.recordings.repeats import without_runaways
 from tachy.recordings.second_hearing import Review, Span, needs_review, review
 from tachy.recordings.wordless import WordlessSpeech
 from tachy.scheduler import Priority

@@ -25,6 +25,7 @@ class AnyScheduler(Protocol):
     devices: list[str]
     uses_host_cores: bool
     live: LiveLayout | None
+    hop_seconds: float
     max_clip_samples: int
     full_queue_samples: int
     """With this much audio queued, the devices always get full batches."""

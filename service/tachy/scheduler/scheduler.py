@@ -43,7 +43,7 @@ class Scheduler:
         # A thread that the interpreter ends while it holds a CUDA context aborts the process.
         atexit.register(self.close)
         self.devices = [backend.device for backend in self._backends]
-        self.live = self._backends[0].live
+        self.live, self.hop_seconds = self._backends[0].live, self._backends[0].hop_seconds
         self.max_clip_samples = shapes[-1].samples
         # With a batch of audio queued for each class of lengths, some class is always full.
         batches = len(shapes) + sum(backend.depth for backend in self._backends)

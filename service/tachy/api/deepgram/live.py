@@ -9,10 +9,11 @@ from tachy.api.deepgram import bodies
 from tachy.api.deepgram.live_audio import ContainerAudio, RawAudio
 from tachy.api.deepgram.query import NO_DETECTION, WITHOUT_EFFECT, read_query, require_rate
 from tachy.api.fields import Fields
-from tachy.api.live_channel import Lane, LaneOptions, without_late_mark
+from tachy.api.live_channel import LiveChannel, without_late_mark
 from tachy.api.refusals import Refusal
 from tachy.api.session import NORMAL, Ending, Session
-from tachy.live.utterances import LiveResult
+from tachy.live.results import LiveResult
+from tachy.live.stream import StreamOptions
 from tachy_engines.errors import OptionError
 
 DEFAULT_ENDPOINTING_MS = 10
@@ -40,12 +41,12 @@ class ListenSession(Session):
             warnings.append(NO_DETECTION)
         count = query.raw.channels if query.raw and query.multichannel else 1
         interim = self.wants_interim or self.wants_starts or gap_ms is not None
-        options = LaneOptions(query.options, _endpointing(fields), interim)
-        self._channels = [_Channel(self, index, count) for index in range(count)]
-        for channel in self._channels:
-            channel.lane = await self.open_lane(options, channel.on_result)
-        warnings += self.lanes[0].warnings
-        self._audio = RawAudio(query.raw, self.lanes) if query.raw else ContainerAudio(self.lanes[0])
+        options = StreamOptions(query.options, _endpointing(fields), interim)
+        self._writers = [_ResultWriter(self, index, count) for index in range(count)]
+        for writer in self._writers:
+            writer.channel = await self.open_channel(options, writer.on_result)
+        warnings += self.channels[0].warnings
+        self._audio = RawAudio(query.raw, self.channels) if query.raw else ContainerAudio(self.channels[0])
         self._digest = hashlib.sha256()
         model, info = bodies.model_identity(self.service.recognizer.checkpoint)
         self.metadata = {"request_id": self.exchange.request_id, "model_uuid": model, "model_info": info}
@@ -68,10 +69,10 @@ class ListenSession(Session):
                 pass
             case "CloseStream":
                 self.end(NORMAL)
-            case "Finalize" if message.get("channel") in (None, *range(len(self._channels))):
-                for index, channel in enumerate(self._channels):
+            case "Finalize" if message.get("channel") in (None, *range(len(self._writers))):
+                for index, writer in enumerate(self._writers):
                     if message.get("channel") in (None, index):
-                        channel.finalize()
+                        writer.finalize()
             case "Configure":
                 await self._configure(message.get("keyterms"), message.get("features"))
             case _:
@@ -84,16 +85,16 @@ class ListenSession(Session):
     async def flush(self) -> None:
         assert self._audio
         await self._audio.finish()
-        for lane in self.lanes:
-            await lane.finish()
+        for channel in self.channels:
+            await channel.finish()
         message = {
             "type": "Metadata",
             "transaction_key": "deprecated",
             "request_id": self.exchange.request_id,
             "sha256": self._digest.hexdigest(),
             "created": bodies.now(),
-            "duration": self.lanes[0].fed_seconds,
-            "channels": len(self.lanes),
+            "duration": self.channels[0].fed_seconds,
+            "channels": len(self.channels),
         }
         if warnings := self.exchange.warnings + self._audio.warnings:
             message["warnings"] = bodies.warning_list(warnings)
@@ -106,7 +107,7 @@ class ListenSession(Session):
     def release(self) -> None:
         if self._audio:
             self._audio.close()
-        self._audio, self._channels = None, []
+        self._audio, self._writers = None, []
         super().release()
 
     async def _configure(self, keyterms: object, features: object) -> None:
@@ -122,17 +123,17 @@ class ListenSession(Session):
                 await self.send(failure | {"description": "`keyterms` is a list of strings."})
                 return
             try:
-                for lane in self.lanes:
-                    request = replace(lane.options.request, boost=keyterms)
-                    await lane.change(lane.options._replace(request=request))
+                for channel in self.channels:
+                    request = replace(channel.options.request, boost=keyterms)
+                    await channel.change(channel.options._replace(request=request))
             except OptionError as error:
                 await self.send(
                     failure | {"code": "CONFIGURE_KEYTERM_LIMIT_EXCEEDED", "description": str(error)}
                 )
                 return
             answer["keyterms"] = keyterms
-            if self.lanes[0].warnings:
-                answer["warnings"] = bodies.warning_list(self.lanes[0].warnings)
+            if self.channels[0].warnings:
+                answer["warnings"] = bodies.warning_list(self.channels[0].warnings)
         await self.send(answer)
 
 
@@ -145,10 +146,10 @@ def _endpointing(fields: Fields) -> float | None:
     return (fields.number("endpointing", 0, MAX_PAUSE_MS) or 0) / 1000
 
 
-class _Channel:
-    """One lane's results as messages."""
+class _ResultWriter:
+    """One channel's results as messages."""
 
-    lane: Lane
+    channel: LiveChannel
 
     def __init__(self, session: ListenSession, index: int, count: int) -> None:
         self._session, self._index = session, [index, count]
@@ -158,7 +159,7 @@ class _Channel:
 
     def finalize(self) -> None:
         self._unanswered_finalizes += 1
-        self.lane.finalize()
+        self.channel.finalize()
 
     async def on_result(self, result: LiveResult) -> None:
         session, result = self._session, without_late_mark(result)
@@ -179,7 +180,7 @@ class _Channel:
             await self._end_utterance_by(result.end)
         # Interim words hold the end back, unless the next result takes them back.
         waiting = self._last_word_end is not None and (result.is_final or not words)
-        self.lane.on_quiet = self._end_utterance_by if waiting else None
+        self.channel.on_quiet = self._end_utterance_by if waiting else None
 
     def _results(self, result: LiveResult) -> dict[str, Any]:
         start = round(result.start, 3)
@@ -200,5 +201,5 @@ class _Channel:
     async def _end_utterance_by(self, quiet_until: float) -> None:
         last, gap = self._last_word_end, self._session.utterance_gap
         if last is not None and gap is not None and quiet_until - last >= gap:
-            self._last_word_end = self.lane.on_quiet = None
+            self._last_word_end = self.channel.on_quiet = None
             await self._session.send({"type": "UtteranceEnd", "channel": self._index, "last_word_end": last})

@@ -1,4 +1,4 @@
-"""A socket's bytes to its lanes: raw samples, or a container."""
+"""A socket's bytes to its channels: raw samples, or a container."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tachy.api.deepgram.query import SAMPLE_BYTES, RawFormat
-from tachy.api.live_channel import Lane
+from tachy.api.live_channel import LiveChannel
 from tachy.api.session import SLICE_BYTES, slices
 from tachy.audio import AudioError
 from tachy.audio.live_container import ContainerDecoder
@@ -16,11 +16,11 @@ from tachy_engines.backend import Samples
 
 
 class RawAudio:
-    """With one lane the channels are mixed. Otherwise each has its own."""
+    """Given one `LiveChannel`, it mixes the audio's channels. Otherwise each has its own."""
 
-    def __init__(self, raw: RawFormat, lanes: list[Lane]) -> None:
-        self._lanes = list(lanes)
-        self._decoders = [PcmDecoder(raw.encoding, raw.rate, raw.channels // len(lanes)) for _ in lanes]
+    def __init__(self, raw: RawFormat, channels: list[LiveChannel]) -> None:
+        self._channels = list(channels)
+        self._decoders = [PcmDecoder(raw.encoding, raw.rate, raw.channels // len(channels)) for _ in channels]
         self._sample_bytes = SAMPLE_BYTES[raw.encoding]
         self._partial_frame = b""
 
@@ -33,34 +33,34 @@ class RawAudio:
             for part in slices(data):
                 await self.feed(part)
                 await asyncio.sleep(0)
-        elif len(self._lanes) == 1:
-            await self._lanes[0].feed(self._decoders[0].feed(data))
+        elif len(self._channels) == 1:
+            await self._channels[0].feed(self._decoders[0].feed(data))
         else:
-            for lane, decoder, own in zip(
-                self._lanes, self._decoders, self._deinterleaved(data), strict=True
+            for channel, decoder, own in zip(
+                self._channels, self._decoders, self._deinterleaved(data), strict=True
             ):
-                await lane.feed(decoder.feed(own))
+                await channel.feed(decoder.feed(own))
 
     async def finish(self) -> None:
-        for lane, decoder in zip(self._lanes, self._decoders, strict=True):
-            await lane.feed(decoder.finish())
+        for channel, decoder in zip(self._channels, self._decoders, strict=True):
+            await channel.feed(decoder.finish())
 
     def close(self) -> None:
         pass
 
     def _deinterleaved(self, data: bytes) -> list[bytes]:
         data = self._partial_frame + data
-        whole = len(data) - len(data) % (self._sample_bytes * len(self._lanes))
+        whole = len(data) - len(data) % (self._sample_bytes * len(self._channels))
         self._partial_frame = data[whole:]
-        frames = np.frombuffer(data[:whole], f"u{self._sample_bytes}").reshape(-1, len(self._lanes))
+        frames = np.frombuffer(data[:whole], f"u{self._sample_bytes}").reshape(-1, len(self._channels))
         return [channel.tobytes() for channel in frames.T]
 
 
 class ContainerAudio:
     """Its decoder makes the caller wait, so it is called off the event loop."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane, self._decoder = lane, ContainerDecoder()
+    def __init__(self, channel: LiveChannel) -> None:
+        self._channel, self._decoder = channel, ContainerDecoder()
         self.warnings = self._decoder.warnings
 
     async def feed(self, data: bytes) -> None:
@@ -77,7 +77,7 @@ class ContainerAudio:
         try:
             samples = await asyncio.to_thread(decode)
         except AudioError:
-            if self._lane.fed_seconds:  # The words before the damage go out ahead of the error.
-                await self._lane.finish()
+            if self._channel.fed_seconds:  # The words before the damage go out ahead of the error.
+                await self._channel.finish()
             raise
-        await self._lane.feed(samples)
+        await self._channel.feed(samples)

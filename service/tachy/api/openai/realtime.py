@@ -13,7 +13,7 @@ from tachy.api.openai.session_config import ENCODINGS, SessionConfig
 from tachy.api.refusals import Refusal, invalid
 from tachy.api.session import SLICE_BYTES, Ending, Session, slices
 from tachy.audio.pcm import PcmDecoder
-from tachy.live.utterances import LiveResult
+from tachy.live.results import LiveResult
 from tachy.text.transcript import Word
 from tachy_engines.errors import OptionError
 
@@ -46,7 +46,7 @@ class RealtimeSession(Session):
         self._flushes: deque[Literal["commit", "clear"]] = deque()
         """What the client asked for, in the order that flushed results will answer it."""
         self._decoder = PcmDecoder(ENCODINGS[self._config.format], self._config.rate)
-        self._lane = await self.open_lane(self._config.lane_options([]), self._on_result)
+        self._channel = await self.open_channel(self._config.stream_options([]), self._on_result)
         self._closing = False
         return "realtime" if "realtime" in (self.connection.scope.get("subprotocols") or ()) else None
 
@@ -80,9 +80,9 @@ class RealtimeSession(Session):
             await self.send(event)
 
     async def flush(self) -> None:
-        await self._lane.feed(self._decoder.finish())
+        await self._channel.feed(self._decoder.finish())
         self._closing = True
-        await self._lane.finish()
+        await self._channel.finish()
 
     def error_message(self, refusal: Refusal) -> dict[str, Any]:
         return {"type": "error", "event_id": self._new_id("event"), "error": refusal.for_openai()}
@@ -93,30 +93,30 @@ class RealtimeSession(Session):
         except (TypeError, ValueError):
             audio = _wrapped_base64(encoded)
         if len(audio) <= SLICE_BYTES:
-            await self._lane.feed(self._decoder.feed(audio))
+            await self._channel.feed(self._decoder.feed(audio))
             return
         for part in slices(audio):
-            await self._lane.feed(self._decoder.feed(part))
+            await self._channel.feed(self._decoder.feed(part))
             await asyncio.sleep(0)
 
     async def _end_buffer(self, how: Literal["commit", "clear"]) -> None:
-        await self._lane.feed(self._decoder.finish())
+        await self._channel.feed(self._decoder.finish())
         self._flushes.append(how)
-        self._lane.finalize()
+        self._channel.finalize()
 
     async def _update(self, session: object) -> None:
         warnings: list[str] = []
         old, new = self._config, self._config.updated(session, warnings)
         try:
-            if (options := new.lane_options(warnings)) != self._lane.options:
-                await self._lane.change(options)
+            if (options := new.stream_options(warnings)) != self._channel.options:
+                await self._channel.change(options)
         except OptionError as error:
             raise invalid("session.audio.input.transcription", str(error)) from None
         if (new.format, new.rate) != (old.format, old.rate):
-            await self._lane.feed(self._decoder.finish())
+            await self._channel.feed(self._decoder.finish())
             self._decoder = PcmDecoder(ENCODINGS[new.format], new.rate)
         self._config = new
-        warnings += self._lane.warnings
+        warnings += self._channel.warnings
         extras = {"warnings": warnings} if warnings else {}
         await self._emit("session.updated", session=new.described(f"sess_{self._id}"), **extras)
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tachy.api.live_channel import LaneOptions
 from tachy.api.openai.hints import one_language, prompt_phrases
 from tachy.api.refusals import invalid
 from tachy.boosting.booster import MAX_PHRASES
+from tachy.live.stream import StreamOptions
 from tachy.pipeline.request import RequestOptions
 
 LOGPROBS = "item.input_audio_transcription.logprobs"
@@ -73,13 +73,13 @@ class SessionConfig:
     padding_ms: int = 300
     logprobs: bool = False
 
-    def lane_options(self, warnings: list[str]) -> LaneOptions:
+    def stream_options(self, warnings: list[str]) -> StreamOptions:
         hints = self.transcription
         phrases = hints.get("keywords", []) + prompt_phrases(hints.get("prompt", ""), warnings)
         languages = [code for code in (hints.get("language"), *hints.get("languages", ())) if code]
         endpointing = None if self.silence_ms is None else self.silence_ms / 1000
         request = RequestOptions(boost=phrases, language=one_language(languages, warnings))
-        return LaneOptions(request, endpointing, interim=True)
+        return StreamOptions(request, endpointing, interim=True)
 
     def described(self, session_id: str) -> dict[str, Any]:
         turns = {

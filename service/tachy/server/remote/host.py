@@ -42,6 +42,7 @@ class Host:
             scheduler.devices,
             scheduler.uses_host_cores,
             scheduler.live,
+            scheduler.hop_seconds,
             scheduler.max_clip_samples,
             scheduler.full_queue_samples,
             recognizer.max_streams,

@@ -39,7 +39,7 @@ class RemoteScheduler:
         self.greeting: wire.Greeting = first[2]
         self.devices, self.live = self.greeting.devices, self.greeting.live
         self.uses_host_cores = self.greeting.uses_host_cores
-        self.max_clip_samples = self.greeting.max_clip_samples
+        self.max_clip_samples, self.hop_seconds = self.greeting.max_clip_samples, self.greeting.hop_seconds
         self.full_queue_samples = self.greeting.full_queue_samples
         self.failure: BaseException | None = None
         self._link, self._counters, self._worker_id = link, counters, worker_id

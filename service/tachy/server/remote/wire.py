@@ -42,6 +42,7 @@ class Greeting(NamedTuple):
     devices: list[str]
     uses_host_cores: bool
     live: LiveLayout | None
+    hop_seconds: float
     max_clip_samples: int
     full_queue_samples: int
     max_streams: int
