@@ -49,6 +49,7 @@ def sentence() -> Tokens:
 
 class InstantBackend:
     device, uses_host_cores, depth, live_rows = "instant", False, 2, 1024
+    hop_seconds = 1.0
 
     def __init__(self, streams: int) -> None:
         self.shapes = batch_shapes(CONFIG, 64 * 10_240, 1200 * SAMPLE_RATE, growth=1.3)
