@@ -185,3 +185,32 @@ def test_a_runaway_is_taken_out_of_the_transcript():
     audio = SPEECH[RATE : 2 * RATE]
     assert transcribe(Scripted(looping), audio).text == "go go go"
     assert len(transcribe(Scripted(looping), audio, second_hearings=False).words) == 13
+
+
+class Erratic(ToneBackend):
+    """Writes tokens at random, whatever it hears, in bursts with long gaps between them."""
+
+    def step(self, clips):
+        return FinishedStep([self._made_up(len(clip.samples)) for clip in clips])
+
+    def _made_up(self, length):
+        generator = np.random.default_rng(length)
+        frames = np.cumsum(generator.choice([0, 2, 8, 70], 80, p=[0.2, 0.4, 0.33, 0.07]))
+        frames = frames[frames <= length // FRAME]
+        made = tokens(generator.choice([0, 1, 2, 10, 20, 21, STOP], len(frames)), frames)
+        made.spans[:-1] = np.minimum(np.diff(frames), 4)
+        made.log_probs[:] = np.log(np.where(frames // 30 % 4, 0.95, generator.uniform(0.2, 1)))
+        return made
+
+
+@pytest.mark.parametrize("max_clip_seconds", [1.28, 6, 20])
+def test_whatever_the_hearings_say_words_stay_in_order_and_inside_the_recording(max_clip_seconds):
+    with tone_recognizer(Erratic(max_clip_seconds)) as recognizer:
+        for seed in range(4):
+            generator = np.random.default_rng(seed)
+            parts = [
+                (SPEECH[: generator.integers(len(SPEECH))], hush(generator.uniform(0, 2))) for _ in range(12)
+            ]
+            transcript = recognizer.transcribe(np.concatenate([part for pair in parts for part in pair]))
+            times = [0, *(time for word in transcript.words for time in word[1:3]), transcript.duration]
+            assert len(times) > 20 and times == sorted(times)
