@@ -82,6 +82,7 @@ def eval(
         "model": model,
         "device": devices,
         "live": live,
+        "one_pass": one_pass,
     }
     output.write(json.dumps(report).encode() + b"\n")
     if summary.failed:
