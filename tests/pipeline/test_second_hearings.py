@@ -119,7 +119,9 @@ def test_only_speech_is_like_speech():
     noise = np.random.default_rng(0).standard_normal(len(time))
     beats = np.sin(2 * np.pi * 3 * time) > 0
     chord = sum(np.sin(2 * np.pi * hertz * time) for hertz in (220, 277, 330))
-    for sound in (noise, noise * beats, chord, chord * (0.5 + np.sin(2 * np.pi * time) / 2), 0 * time):
+    notes = np.repeat([200, 330, 250, 390, 150, 290], RATE // 2)
+    tune = sum(np.sin(2 * np.pi * n * notes * time) for n in (1, 2, 3)) * np.exp(-8 * (time % 0.5))
+    for sound in (noise, noise * beats, chord, tune, 0 * time):
         assert not is_speech_like(sound.astype(np.float32))
     for gain in (1, 0.001):
         assert is_speech_like(SPEECH[RATE : 4 * RATE] * np.float32(gain))

@@ -11,6 +11,8 @@ MIN_SWING_DB = 3.0
 MIN_SYLLABLES_A_SECOND = 1.3
 MIN_TIMBRE_SWING_DB = 3.5
 MIN_VOICED_SHARE = 0.33
+HELD_NOTE_LIKENESS = 0.9
+"""Between the autocorrelations of frames 80 ms apart."""
 
 _FRAME = SAMPLE_RATE // 50
 _BAND_EDGES = np.array([100, 400, 800, 1500, 2500, 3500]) * _FRAME // SAMPLE_RATE
@@ -21,7 +23,7 @@ _PITCH_LAGS = np.arange(SAMPLE_RATE // 400, SAMPLE_RATE // 70)
 
 
 def is_speech_like(samples: Samples) -> bool:
-    """Its level swings at the pace of syllables, its timbre keeps changing, and much of it has a pitch."""
+    """Its level swings at the pace of syllables, its timbre keeps changing, and its pitch moves."""
     if len(samples) < _SYLLABLE_FRAMES * _FRAME:
         return False
     spectra = np.abs(np.fft.rfft(_frames(samples, _FRAME) * np.hanning(_FRAME))) ** 2
@@ -38,17 +40,20 @@ def is_speech_like(samples: Samples) -> bool:
         swings.std() >= MIN_SWING_DB
         and syllables >= MIN_SYLLABLES_A_SECOND * len(samples) / SAMPLE_RATE
         and timbres.std(axis=0).mean() >= MIN_TIMBRE_SWING_DB
-        and _voiced_share(samples) >= MIN_VOICED_SHARE
+        and _has_moving_pitch(samples)
     )
 
 
-def _voiced_share(samples: Samples) -> float:
-    """Of the louder frames, those that repeat themselves at a voice's pitch."""
+def _has_moving_pitch(samples: Samples) -> bool:
+    """A voice glides, where an instrument holds its notes. It goes by the louder frames."""
     frames = _frames(samples, _PITCH_FRAME)
     correlations = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * _PITCH_FRAME)) ** 2)
-    powers = correlations[:, 0]
-    peaks = (correlations[:, _PITCH_LAGS] / (1 - _PITCH_LAGS / _PITCH_FRAME)).max(axis=1)
-    return float((peaks > 0.55 * powers)[powers >= ranked(powers, 0.9) / 30].mean())
+    powers, by_lag = correlations[:, 0], correlations[:, _PITCH_LAGS]
+    loud = powers > ranked(powers, 0.9) / 30
+    voiced = (by_lag / (1 - _PITCH_LAGS / _PITCH_FRAME)).max(axis=1) > 0.55 * powers
+    shapes = by_lag[loud] / np.linalg.norm(by_lag[loud], axis=1, keepdims=True).clip(1e-30)
+    held = np.einsum("ij,ij->i", shapes[2:], shapes[:-2]) > HELD_NOTE_LIKENESS
+    return bool((voiced & loud).sum() > MIN_VOICED_SHARE * loud.sum() and 2 * held.sum() < len(held))
 
 
 def _frames(samples: Samples, size: int) -> Samples:
