@@ -21,6 +21,8 @@ from tachy_engines.lattice.problem import Rule
 from tachy_engines.options import EngineOptions
 
 Floats = NDArray[np.float32]
+Barred = Sequence[tuple[int, int]]
+"""Places among the labels, each with a token that may not compete with the label there."""
 
 _LOGITS_AT_ONCE = 1 << 22
 _UNHEARD, _UNHEARD_SLOPE = -5.0, 0.1
@@ -33,10 +35,6 @@ class Head:
     def __init__(self, checkpoint: Checkpoint, options: EngineOptions) -> None:
         options = replace(options, precision=None)  # The precision is the encoder's.
         self._config = checkpoint.config.head
-        self._starts_word = checkpoint.vocabulary.starts_word
-        self._lone_spaces = [
-            token for token, text in enumerate(checkpoint.vocabulary.surfaces) if text == " "
-        ]
         self._greedy = GreedySearch(checkpoint, options)
         self._projection, self._decoder, self._joint = (
             open_session(checkpoint, {"graph": name}, build, options)
@@ -76,12 +74,17 @@ class Head:
                 outputs[row][step] = prediction
         return outputs
 
-    def align(self, frames: Floats, predictions: Floats, labels: Sequence[int]) -> Tokens:
-        """The best path that emits `labels`. More speech may follow, so it need not end with a blank."""
+    def align(
+        self, frames: Floats, predictions: Floats, labels: Sequence[int], barred: Barred = ()
+    ) -> Tokens:
+        """The best path that emits `labels`. More speech may follow, so it need not end with a blank.
+
+        Its probabilities are the model's own, unless a token is `barred`: the others then share its part.
+        """
         if not labels:
             return NO_TOKENS
         durations = self._config.durations
-        blank, label, timing = self._scores(frames, predictions, labels)
+        blank, label, timing = self._scores(frames, predictions, labels, barred)
         eased = np.maximum(label, _UNHEARD + _UNHEARD_SLOPE * (label - _UNHEARD))
         arcs, weights = [], []
         for k, (advance, emits) in enumerate(Rule(durations=durations).arcs):
@@ -98,25 +101,19 @@ class Head:
         return Tokens(np.array(labels, np.int32), emitted, spans, label[emitted, np.arange(len(labels))])
 
     def _scores(
-        self, frames: Floats, predictions: Floats, labels: Sequence[int]
+        self, frames: Floats, predictions: Floats, labels: Sequence[int], barred: Barred
     ) -> tuple[Floats, Floats, Floats]:
         """At each node, the log-probabilities of the blank, of the next label and of each duration."""
         head, states = self._config, len(predictions)
         following = np.array([*labels, head.blank])
-        # A lone space is how a model chooses figures. Its liking for "19" must not count against "nineteen".
-        spelt = [
-            state
-            for state, label in enumerate(labels)
-            if self._starts_word[label] and label not in self._lone_spaces
-        ]
         scores = np.empty((len(frames), states, 2 + len(head.durations)), np.float32)
         step = max(1, _LOGITS_AT_ONCE // (states * max(head.outputs, head.joint_width)))
         for first in range(0, len(frames), step):
             part, out = frames[first : first + step], scores[first : first + step]
             window = np.tile(np.arange(len(part), dtype=np.int32), (states, 1))
             (logits,) = self._joint.run(None, {"encoded": part, "frames": window, "prediction": predictions})
-            for space in self._lone_spaces:
-                logits[spelt, :, space] = -np.inf
+            for place, token in barred:
+                logits[place, :, token] = -np.inf
             tokens = _log_softmax(logits[..., : head.blank + 1])
             out[..., 0], out[..., 1] = tokens[..., -1].T, tokens[np.arange(states), :, following].T
             if head.durations:

@@ -5,7 +5,7 @@ import re
 import tempfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby, islice, product
 
 from tachy.alignment.hearing import Hearing
 from tachy.alignment.stretches import Divider, Stretch, matching_runs
@@ -18,7 +18,7 @@ from tachy_engines.backend import Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.encoder import FrozenEncoder
 from tachy_engines.errors import OptionError
-from tachy_engines.lattice.head import Head
+from tachy_engines.lattice.head import Barred, Head
 
 LOW_CONFIDENCE = 0.05
 _CONTEXT_WORDS = 4
@@ -34,6 +34,9 @@ class Alignment:
 
     def __init__(self, checkpoint: Checkpoint, text: str, language: str | None = None) -> None:
         self._checkpoint = checkpoint
+        self._lone_spaces = [
+            token for token, text in enumerate(checkpoint.vocabulary.surfaces) if text == " "
+        ]
         self._languages = ModelLanguages(checkpoint)
         self._prompt, self._language, self._warnings = self._languages.choose(language)
         if _CUE_TIMES.search(text):
@@ -91,8 +94,15 @@ class Alignment:
             histories = [tokens_of(range(max(0, own.start - _CONTEXT_WORDS), own.stop)) for own, _ in batch]
             for stretch, predictions in zip(batch, head.predict(histories), strict=True):
                 labels = tokens_of(stretch.words)
-                path = head.align(hearing.read(stretch.frames), predictions[-len(labels) - 1 :], labels)
+                frames, states = hearing.read(stretch.frames), predictions[-len(labels) - 1 :]
+                path = head.align(frames, states, labels, self._figures_barred(labels))
                 yield from self._words_on(path, stretch, words, hearing)
+
+    def _figures_barred(self, labels: Sequence[int]) -> Barred:
+        """A lone space is how a model chooses figures. Liking "19" must not count against "nineteen"."""
+        starts_word, spaces = self._checkpoint.vocabulary.starts_word, self._lone_spaces
+        spelt = [place for place, label in enumerate(labels) if starts_word[label] and label not in spaces]
+        return list(product(spelt, spaces))
 
     def _words_on(
         self, path: Tokens, stretch: Stretch, words: Sequence[WrittenWord], hearing: Hearing
