@@ -23,6 +23,9 @@ class Pairs:
     first: str
     gap: float
 
+    def ignores(self, words, tentative):
+        return False
+
     def undecided(self, words, context):
         return int(words[-1].word == self.first and context.next_start - words[-1].end <= self.gap)
 

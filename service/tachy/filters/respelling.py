@@ -9,6 +9,9 @@ class RespellingFilter:
     def __init__(self, respeller: Respeller) -> None:
         self._respeller = respeller
 
+    def ignores(self, words: list[Word], tentative: bool) -> bool:
+        return False
+
     def undecided(self, words: list[Word], context: Context) -> int:
         """The last words may still make one phrase with the next."""
         count, following = 0, words[-1]._replace(start=context.next_start)

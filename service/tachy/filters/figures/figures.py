@@ -1,0 +1,141 @@
+"""The filter: it finds where a number may start, and chooses the language to read it in."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from tachy.filters.figures.cardinals import LANGUAGES
+from tachy.filters.figures.english import OPENERS, read_english, starts_number
+from tachy.filters.figures.english_words import CURRENCIES
+from tachy.filters.figures.phrase import Phrase, Reading
+from tachy.filters.figures.plain_numbers import read_plain
+from tachy.filters.number_words import values_of
+from tachy.filters.numerals import LOOKALIKES
+from tachy.filters.rewriting import Glossary, plain
+from tachy.filters.stage import Context
+from tachy.text.language_detection import detect_language
+from tachy.text.transcript import Word, join_words
+
+WORDS_BEFORE, PARTS_AFTER = 12, 5
+"""What the language of a short number is judged by."""
+UNMISTAKABLE_LETTERS = 9
+_OTHER_ALPHABETS = re.compile("[\u0370-\u052f]")
+_JOINING = {word for language in LANGUAGES.values() for word in (language.conjunction, language.decimal_word)}
+_JOINING |= {"percent", "per", *CURRENCIES, *(f"{name}s" for name in CURRENCIES)}
+
+
+class _Start(NamedTuple):
+    """A word with which a number may start."""
+
+    languages: tuple[str, ...]
+    """Empty if it shows the speech to be in a language without figures."""
+    needs_more: bool
+    """Like "a", "un" and "25", it stays as it is unless the next word goes on from it."""
+
+
+def unsupported_language(language: str | None) -> str:
+    which = f"{language!r:.20}" if language else "another language"
+    return f"Numbers in {which} stay as the model writes them. Figures are for {', '.join(LANGUAGES)}."
+
+
+class FiguresFilter:
+    def __init__(self, languages: tuple[str, ...]) -> None:
+        """`languages` are those that the words may be in."""
+        self._languages = languages
+        self._starts, self._goes_on = _glossaries(languages)
+        # Both load tables, which is better done here than on a thread that others wait for.
+        values_of("one")
+        detect_language("one two three", languages)
+
+    def ignores(self, words: list[Word], tentative: bool) -> bool:
+        return self._starts.misses(words)
+
+    def undecided(self, words: list[Word], context: Context) -> int:
+        return next((len(words) - first for first, _, _, wait in self._scan(words, context) if wait), 0)
+
+    def rewrite(self, words: list[Word], count: int, context: Context) -> tuple[list[Word], int]:
+        done: list[Word] = []
+        used = 0
+        for first, end, written, _ in self._scan(words, context):
+            if first >= count:
+                break
+            done += words[used:first] + written
+            used = end
+        return done + words[used:count], max(used, count)
+
+    def _scan(self, words: list[Word], context: Context) -> Iterator[tuple[int, int, list[Word], bool]]:
+        """Each number's place and new words, and whether a word still to come could change them."""
+        end = 0
+        for first in self._starts.places(words):
+            start = self._starts[words[first][0]]
+            if first < end or not start:
+                continue
+            if start.needs_more and first + 1 < len(words) and not self._goes_on[words[first + 1][0]]:
+                continue
+            if not start.languages:
+                self._warn_of_language(words, first, context)
+                continue
+            phrase = Phrase(words, first, context)
+            reading = self._read(phrase, start.languages)
+            if reading or phrase.unfinished:
+                written, end = phrase.apply(reading or Reading(1, None))
+                yield first, end, written, phrase.unfinished
+
+    def _read(self, phrase: Phrase, candidates: tuple[str, ...]) -> Reading | None:
+        readings = {
+            code: reading
+            for code in candidates
+            if (reading := read_english(phrase) if code == "en" else read_plain(phrase, LANGUAGES[code]))
+        }
+        if not readings:
+            return None
+        code = max(readings, key=lambda code: readings[code].end)
+        longest = readings[code]
+        if len(self._languages) == 1 or _is_unmistakable(phrase, code, readings):
+            return longest
+        text = " ".join([join_words(phrase.earlier(WORDS_BEFORE)), *(phrase[n] for n in range(PARTS_AFTER))])
+        return readings.get(detect_language(text, self._languages) or "en")
+
+    def _warn_of_language(self, words: list[Word], place: int, context: Context) -> None:
+        if not _OTHER_ALPHABETS.search(words[place].word):
+            around = [*context.before, *words[max(place - WORDS_BEFORE, 0) : place + PARTS_AFTER]]
+            if (
+                detect_language(join_words(around[-WORDS_BEFORE - PARTS_AFTER :]), self._languages)
+                in LANGUAGES
+            ):
+                return
+        context.warn(unsupported_language(None))
+
+
+def _is_unmistakable(phrase: Phrase, code: str, readings: dict[str, Reading]) -> bool:
+    """ "Once" is eleven in Spanish, "ten" is "this" in Polish, and "5 euros" may be French."""
+    longest = readings[code]
+    if code != "en":
+        return sum(len(phrase[n]) for n in range(longest.end)) >= UNMISTAKABLE_LETTERS
+    if not phrase[0].isalpha():
+        return longest.text is None or "%" in longest.text or longest.text.replace("-", "").isdecimal()
+    return all(other == longest for other in readings.values()) and (phrase[0] != "ten" or longest.end > 1)
+
+
+@cache
+def _glossaries(languages: tuple[str, ...]) -> tuple[Glossary[_Start | None], Glossary[bool]]:
+    """The words that may start a number, and those that may be its second."""
+    written = [code for code in LANGUAGES if code in languages]
+    others = set(languages) - set(written)
+
+    def start(text: str) -> _Start | None:
+        word, hyphen, _ = plain(text).partition("-")
+        spelled = values_of(word)
+        found = tuple(code for code in written if (starts_number(word) if code == "en" else code in spelled))
+        if found:
+            is_slight = word[0].isdigit() or all(
+                word in OPENERS if code == "en" else spelled[code] == 1 for code in found
+            )
+            return _Start(found, is_slight and not hyphen)
+        foreign = _OTHER_ALPHABETS.search(word) or (word not in LOOKALIKES and others.intersection(spelled))
+        return _Start((), False) if others and foreign else None
+
+    return Glossary(start), Glossary(
+        lambda text: bool(start(text)) or plain(text).partition("-")[0] in _JOINING
+    )

@@ -1,0 +1,109 @@
+"""The words from one place on, as a grammar reads them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tachy.filters.rewriting import folded, plain, rewritten, runs_on, split_marks
+from tachy.filters.stage import Context
+from tachy.text.transcript import Word
+
+PAUSE_SECONDS = 1.0
+"""Longer than between segments: people read numbers slowly, and a long word is timed as a short one."""
+MOST_WORDS = 40
+"""It bounds what a stream holds back."""
+
+
+class Reading(NamedTuple):
+    """What the parts before `end` are written as. None leaves them as they are."""
+
+    end: int
+    text: str | None
+
+
+class Phrase:
+    """`phrase[n]` is its nth part in small letters: a word, what a hyphen divides off, or a word's marks.
+
+    Past a pause or a sentence's end it is empty. Parts are made as they are asked for, so the phrase knows
+    whether a reading depended on a word that has not come yet.
+    """
+
+    def __init__(self, words: list[Word], first: int, context: Context) -> None:
+        self.unfinished = False
+        self._words, self._first, self._context = words, first, context
+        self._parts: list[str] = []
+        self._written: list[str] = []
+        self._places: list[int] = []
+        self._next = first
+        self._ended = False
+
+    def __getitem__(self, index: int) -> str:
+        while index >= len(self._parts):
+            if self._ended or not self._take_word():
+                self._ended = True
+                return ""
+        return self._parts[index]
+
+    def written(self, index: int) -> str:
+        return self._written[index] if self[index] else ""
+
+    def earlier(self, count: int) -> list[Word]:
+        """So many of the words before it."""
+        words = self._words[max(self._first - count, 0) : self._first]
+        return [*self._context.before[len(words) - count :], *words] if len(words) < count else words
+
+    def before(self, distance: int = 1) -> str:
+        """An earlier word in small letters, with the marks that follow it."""
+        words = self.earlier(distance)
+        if len(words) < distance:
+            return ""
+        _, core, closing = split_marks(words[0].word)
+        return folded(core + closing)
+
+    def is_name(self) -> bool:
+        """Whether it has a capital though it starts no sentence."""
+        last = self.earlier(1)
+        in_sentence = (
+            bool(last) and last[0].word[-1].islower() and runs_on(last[0], self._words[self._first].start)
+        )
+        return in_sentence and self.written(0).istitle() and self._words[self._first].word[0].isalpha()
+
+    def hyphen_before(self, index: int) -> bool:
+        """Whether the part follows a hyphen. Asking waits for no word."""
+        same_word = 0 < index < len(self._places) and self._places[index] == self._places[index - 1]
+        return same_word and bool(plain(self._parts[index]))
+
+    def apply(self, reading: Reading) -> tuple[list[Word], int]:
+        """The words that the reading covers, rewritten, and the place after them."""
+        end = self._places[reading.end - 1] + 1
+        run: Sequence[Word] = self._words[self._first : end]
+        if reading.text is None:
+            return list(run), end
+        rest = "".join(
+            f"-{self._written[n]}" for n in range(reading.end, len(self._parts)) if self._is_rest(n, end)
+        )
+        return rewritten(
+            run, split_marks(run[0].word)[0] + reading.text + rest + split_marks(run[-1].word)[2]
+        ), end
+
+    def _is_rest(self, index: int, end: int) -> bool:
+        return self._places[index] < end and self.hyphen_before(index)
+
+    def _take_word(self) -> bool:
+        words, place = self._words, self._next
+        if place > self._first:
+            start = words[place].start if place < len(words) else self._context.next_start
+            if place - self._first == MOST_WORDS or not runs_on(words[place - 1], start, PAUSE_SECONDS):
+                return False
+        if place == len(words):
+            self.unfinished = True
+            return False
+        opening, core, closing = split_marks(words[place].word)
+        if not core or (opening and place > self._first):
+            return False
+        written = [*core.split("-"), closing] if closing else core.split("-")
+        self._written += written
+        self._parts += map(folded, written)
+        self._places += [place] * len(written)
+        self._next += 1
+        self._ended = closing not in ("", ",")
+        return True

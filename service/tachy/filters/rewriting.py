@@ -1,0 +1,78 @@
+"""What the filters that rewrite words have in common."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress, pairwise
+from operator import itemgetter
+from typing import TypeVar
+
+from tachy.text.transcript import SEGMENT_PAUSE_SECONDS, Word
+
+MARKS = (
+    ".,;:!?\"'()[]{}-\u2026\u2013\u2014\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb\u2039\u203a\u00a1\u00bf"
+    "\u00b7\u037e\u060c\u061b\u061f\u0964\u3001\u3002\u300c\u300d\uff01\uff0c\uff1a\uff1b\uff1f"
+)
+"""Punctuation that is not spoken, unlike the signs in "$5", "5%" and "C++"."""
+REMEMBERED_WORDS = 50_000
+
+Meaning = TypeVar("Meaning")
+_text = itemgetter(0)
+
+
+class Glossary(dict[str, Meaning]):
+    """What each word means to a filter. Most mean nothing, and cost one look-up once they have been seen."""
+
+    def __init__(self, meaning_of: Callable[[str], Meaning]) -> None:
+        self._meaning_of = meaning_of
+
+    def __missing__(self, text: str) -> Meaning:
+        if len(self) >= REMEMBERED_WORDS:
+            self.clear()
+        meaning = self._meaning_of(text)
+        if sum(map(str.isdigit, text)) < 3:  # A card number must not outlive its request.
+            self[text] = meaning
+        return meaning
+
+    def misses(self, words: Sequence[Word]) -> bool:
+        """Whether none of the words means anything."""
+        return not any(map(self.__getitem__, map(_text, words)))
+
+    def places(self, words: Sequence[Word]) -> list[int]:
+        """Where the words that mean something stand."""
+        return list(compress(range(len(words)), map(self.__getitem__, map(_text, words))))
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def split_marks(text: str) -> tuple[str, str, str]:
+    """The marks before a word, the word, and the marks after it."""
+    rest = text.lstrip(MARKS)
+    core = rest.rstrip(MARKS)
+    return text[: len(text) - len(rest)], core, rest[len(core) :]
+
+
+def folded(text: str) -> str:
+    return text.casefold().replace("\u2019", "'").replace("\u02bc", "'")
+
+
+def plain(text: str) -> str:
+    return folded(text.strip(MARKS))
+
+
+def runs_on(word: Word, next_start: float, pause: float = SEGMENT_PAUSE_SECONDS) -> bool:
+    """No filter joins words across a pause, so a stream need not wait past one."""
+    return round(next_start - word.end, 3) < pause
+
+
+def rewritten(run: Sequence[Word], text: str) -> list[Word]:
+    """Words keep their times if there are as many as before, and else share the run's evenly."""
+    parts = text.split()
+    if len(parts) == len(run):
+        return [word._replace(word=part) for word, part in zip(run, parts, strict=True)]
+    start, end, confidence = run[0].start, run[-1].end, min([word.confidence for word in run])
+    cuts = [min(round(start + (end - start) * n / len(parts), 3), end) for n in range(1, len(parts))]
+    return [
+        run[0]._replace(word=part, start=begins, end=ends, confidence=confidence)
+        for part, (begins, ends) in zip(parts, pairwise([start, *cuts, end]), strict=False)
+    ]
