@@ -133,9 +133,7 @@ def test_keyterms_and_keywords_are_boosted(server, media, wav):
     assert reply.metadata.warnings[0]["parameter"] == "keywords"
 
 
-@pytest.mark.parametrize(
-    "option", ["diarize", "numerals", "profanity_filter", "filler_words", "detect_language"]
-)
+@pytest.mark.parametrize("option", ["diarize", "profanity_filter", "filler_words", "detect_language"])
 def test_what_frameworks_send_unasked_is_a_warning_when_on(server, wav, option):
     assert [one["parameter"] for one in listen(server, wav, **{option: True}).metadata.warnings] == [option]
     assert "warnings" not in listen(server, wav, **{option: False}, no_delay=True).metadata.model_extra
@@ -144,9 +142,9 @@ def test_what_frameworks_send_unasked_is_a_warning_when_on(server, wav, option):
 @pytest.mark.parametrize(
     "options",
     [
-        {"redact": "pci"},
+        {"redact": "pii"},
         {"summarize": "v2"},
-        {"replace": "a:b"},
+        {"search": "a"},
         {"keywords": "mike:-5"},
         {"encoding": "g729"},
         {"encoding": "linear16"},

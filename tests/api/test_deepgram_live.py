@@ -139,7 +139,7 @@ def test_configure_replaces_the_keyterms_and_times_go_on(live_server):
         command(socket, "Configure", keyterms=["x" * 200])
         messages = read_until(socket, lambda message: message.type == "ConfigureFailure")
         assert live_server.backend.rows[-1].phrases is None
-        command(socket, "Configure", features={"numerals": True})
+        command(socket, "Configure", features={"dictation": True})
         messages += read_until(socket, lambda message: message.type == "ConfigureFailure")
         command(socket, "Configure", keyterms=[f"kilo {letter}" for letter in "abcdefghijklmnopqrstuvwxyz"])
         messages += read_until(socket, lambda message: message.type == "ConfigureSuccess")
@@ -197,7 +197,7 @@ def test_a_stream_without_audio_closes_cleanly(server, path):
 
 
 @pytest.mark.parametrize(
-    "query", ["encoding=linear16", "encoding=mulaw&sample_rate=0", "redact=pci", "endpointing=x"]
+    "query", ["encoding=linear16", "encoding=mulaw&sample_rate=0", "redact=phi", "endpointing=x"]
 )
 def test_a_bad_query_is_refused_at_the_handshake(server, query):
     with pytest.raises(InvalidStatus) as caught:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from tachy.api.refusals import invalid
 
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
+NO_VALUE = frozenset({"false", "0", "none", "null"})
 
 
 class Fields:
@@ -30,7 +31,7 @@ class Fields:
 
     def is_on(self, name: str) -> bool:
         """Whether an option of any type is given as something other than false."""
-        return any(value.lower() not in ("false", "0", "none", "null") for value in self.all(name))
+        return any(value.lower() not in NO_VALUE for value in self.all(name))
 
     def flag(self, name: str) -> bool:
         text = self.text(name) or "false"

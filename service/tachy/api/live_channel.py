@@ -105,8 +105,8 @@ class LiveChannel:
 
 
 async def _compiling(call: Callable[[StreamOptions], None], options: StreamOptions) -> None:
-    """Off the event loop if there are phrases, however few: the first list also loads a dictionary."""
-    if options.request.boost:
+    """Off the event loop if there are phrases or filters, however few: their first use loads tables."""
+    if options.request.slow_to_prepare:
         await asyncio.to_thread(call, options)
     else:
         call(options)
@@ -116,6 +116,10 @@ def without_late_mark(result: LiveResult) -> LiveResult:
     """Drop punctuation for a word that has already gone out, where a protocol has no way to add it."""
     if not (result.attached and result.words) or any(map(str.isalnum, result.words[0].word)):
         return result
-    text = join_words(result.words[1:])
+    return without_first_words(result, 1)
+
+
+def without_first_words(result: LiveResult, count: int) -> LiveResult:
+    text = join_words(result.words[count:])
     settled = max(0, result.settled - (len(result.text) - len(text)))
-    return result._replace(text=text, words=result.words[1:], settled=settled, attached=False)
+    return result._replace(text=text, words=result.words[count:], settled=settled, attached=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tachy.api.deepgram.query import RAW_ENCODINGS, SELF_DESCRIBING_ENCODINGS
+from tachy.api.deepgram.query import RAW_ENCODINGS, REDACTED_AS_NUMBERS, SELF_DESCRIBING_ENCODINGS
 from tachy.api.openai.transcriptions import FORMATS
 
 Schema = dict[str, Any]
@@ -60,10 +60,13 @@ def _transcriptions() -> Schema:
         language=TEXT,
         prompt=TEXT,
         stream=FLAG,
+        numbers=_one_of("digits"),
+        redact=_one_of("numbers"),
         temperature=NUMBER | {"minimum": 0, "maximum": 1},
         **{
             "keywords[]": _list(TEXT),
             "languages[]": _list(TEXT),
+            "replace[]": _list(TEXT),
             "timestamp_granularities[]": _list(_one_of("segment", "word")),
             "include[]": _list(_one_of("logprobs")),
         },
@@ -91,11 +94,13 @@ def _listen() -> Schema:
     query = dict.fromkeys(flags, FLAG) | {
         "model": TEXT,
         "language": TEXT,
+        "numerals": FLAG,
+        "redact": _list(_one_of(*REDACTED_AS_NUMBERS, "false")),
         "encoding": _one_of(*RAW_ENCODINGS, *SELF_DESCRIBING_ENCODINGS),
         "sample_rate": {"type": "integer", "minimum": 1000, "maximum": 384_000},
         "channels": {"type": "integer", "minimum": 1, "maximum": 32},
         "utt_split": NUMBER | {"minimum": 0, "maximum": 3600},
-        **dict.fromkeys(("keyterm", "keywords", "tag", "extra"), _list(TEXT)),
+        **dict.fromkeys(("keyterm", "keywords", "replace", "tag", "extra"), _list(TEXT)),
     }
     word = _record({"word": TEXT, "confidence": NUMBER} | _SPAN, punctuated_word=TEXT)
     alternative = _record({"transcript": TEXT, "confidence": NUMBER, "words": _list(word)})

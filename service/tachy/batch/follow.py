@@ -57,7 +57,7 @@ def follow(stream: Stream, blocks: Iterator[Samples], name: str, as_json: bool) 
             stream.fail(error)
         stream.finish()
 
-    printer = _Printer(name, as_json)
+    printer, known_warnings = _Printer(name, as_json), len(stream.warnings)
     threading.Thread(target=feed, name="tachy-live-input", daemon=True).start()
     try:
         printer.print_all(stream)
@@ -65,6 +65,8 @@ def follow(stream: Stream, blocks: Iterator[Samples], name: str, as_json: bool) 
         stream.finish()
         printer.print_all(stream)
         raise
+    for warning in stream.warnings[known_warnings:]:
+        log.warning("%s: %s", name, warning)
     for error in errors:
         log.error("%s: %s", name, error)
         if as_json:

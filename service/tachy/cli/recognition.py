@@ -28,6 +28,14 @@ class ChannelMode(StrEnum):
     separate = "separate"
 
 
+class NumberStyle(StrEnum):
+    digits = "digits"
+
+
+class Redacted(StrEnum):
+    numbers = "numbers"
+
+
 Language = Annotated[str | None, setting("language", "A code such as de or en-US. Detected if left out.")]
 Track = Annotated[
     int | None,
@@ -54,6 +62,21 @@ def _read_request(
     channels: Annotated[
         ChannelMode, setting("channels", "Mix the channels, or transcribe each on its own.")
     ] = ChannelMode.mix,
+    numbers: Annotated[
+        NumberStyle | None, setting("numbers", "Write numbers in figures.", panel="Word filters")
+    ] = None,
+    replace: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--replace",
+            metavar="FROM=TO",
+            help="Replace a word or phrase. Repeatable.",
+            rich_help_panel="Word filters",
+        ),
+    ] = None,
+    redact: Annotated[
+        Redacted | None, setting("redact", "Hide every run of three or more digits.", panel="Word filters")
+    ] = None,
     max_audio_seconds: Annotated[
         float | None, setting("max-audio-seconds", "Refuse a longer recording.", panel="Limits")
     ] = None,
@@ -63,6 +86,7 @@ def _read_request(
 ) -> "RequestOptions":
     from tachy.audio import AudioLimits
     from tachy.batch.phrases import read_phrases
+    from tachy.filters.replacement import parse_replacements
     from tachy.pipeline.request import RequestOptions
 
     for name, value in (("--max-audio-seconds", max_audio_seconds), ("--max-file-mb", max_file_mb)):
@@ -75,7 +99,14 @@ def _read_request(
         phrases += listed
     limits = AudioLimits(max_audio_seconds, max(1, round(max_file_mb * 1e6)) if max_file_mb else None)
     return RequestOptions(
-        boost=phrases, language=language or None, track=track, channels=channels.value, limits=limits
+        boost=phrases,
+        language=language or None,
+        track=track,
+        channels=channels.value,
+        limits=limits,
+        numbers=numbers.value if numbers else None,
+        replace=parse_replacements(replace or ()),
+        redact=redact.value if redact else None,
     )
 
 

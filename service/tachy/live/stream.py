@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
+from tachy.filters.stage import WordStage
 from tachy.live.cached import CachedListener
 from tachy.live.levels import Levels
 from tachy.live.listener import Heard, Listener, Turn
@@ -62,6 +63,7 @@ class Stream:
         self._levels = Levels()
         self._finals: deque[LiveResult] = deque()
         """Those that were made under earlier options, and not yet read."""
+        self._stage: WordStage | None = None
         self._adopt(prepared)
         self._lock = threading.RLock()
         self._room, self._news = Wakeup(), Wakeup()
@@ -111,6 +113,8 @@ class Stream:
 
     def change(self, options: StreamOptions) -> None:
         """As `finalize`, and what follows is heard with these options. A refusal changes nothing."""
+        if options.request.redact != self._request.options.redact:
+            raise OptionError("redact cannot change during a stream. Open a new one.")
         prepared = prepare(self._pipeline, options)
         with self._lock:
             self._add(None)
@@ -175,7 +179,10 @@ class Stream:
 
     def _adopt(self, prepared: PreparedStream) -> None:
         (_, endpointing, interim), request = prepared
-        self._request, self._stage, listener = request, request.word_stage(), self._listener_type
+        stage, listener = request.word_stage(), self._listener_type
+        if stage and self._stage:
+            stage.go_on_from(self._stage)
+        self._request, self._stage = request, stage
         self._utterances = Utterances(
             endpointing,
             listener.MIN_PAUSE,
@@ -233,8 +240,9 @@ class Stream:
 
     def _end_turn(self, heard: Heard) -> None:
         self.heard_seconds = self._given / SAMPLE_RATE
-        self._utterances.flush(heard._replace(until=self.heard_seconds))
-        if self._finishing and not self._waiting:
+        is_last = self._finishing and not self._waiting
+        self._utterances.flush(heard._replace(until=self.heard_seconds), goes_on=not is_last)
+        if is_last:
             self.close()
         self._news.notify()
 

@@ -43,7 +43,7 @@ class Utterances:
         levels: Levels,
         start: float,
     ) -> None:
-        self.due = inf
+        self.due = _release_time(stage, start)
         """When the growing word becomes final, if no more is said."""
         self.language = language
         self.pause = FINAL_AFTER_PAUSE if endpointing is None else max(endpointing, min_pause)
@@ -80,16 +80,15 @@ class Utterances:
             shown = tentative[:rest] + stage.preview(tentative[rest:])
         # Punctuation that comes after its utterance has ended waits for the next one.
         said = self._pause_end < inf or any(map(is_spoken, shown))
-        # Time alone may release held words, so their listener is to call again with every chunk.
-        self.due = until if stage and stage.held_from < inf else inf
+        self.due = _release_time(stage, until)
         if self._growing and tentative:
             word = tentative[-1]
             due = word.end + self.pause - _EPSILON if said or is_spoken(word) else inf
             endless = len(word.word) > MAX_WORD_CHARACTERS
             paused = self._paused(due, until)
             if endless or (paused and not (stage and stage.would_hold(tentative[rest:], until))):
-                self._words += self._settle(stage, tentative, inf) if stage else tentative
-                self._tentative, self._heard_tentative, self.due = [], [], inf
+                self._words += self._settle(stage, tentative, inf, until) if stage else tentative
+                self._tentative, self._heard_tentative, self.due = [], [], _release_time(stage, until)
                 self._make_final(min(due, until), self._endpointing and paused)
                 return True
             self.due = due
@@ -102,13 +101,14 @@ class Utterances:
         self._tentative = tentative
         return False
 
-    def flush(self, heard: Heard) -> None:
+    def flush(self, heard: Heard, goes_on: bool = False) -> None:
+        """If the stream `goes_on`, the stage keeps the words that are not yet safe to give out."""
         settled, _ = self._take_in(heard)
         if self._stage:
-            settled = self._settle(self._stage, settled, inf)
+            settled = self._settle(self._stage, settled, inf, heard.until if goes_on else inf)
         for word in settled:
             self._add(word)
-        self._tentative, self._heard_tentative, self.due = [], [], inf
+        self._tentative, self._heard_tentative, self.due = [], [], _release_time(self._stage, heard.until)
         self._make_final(heard.until, ends_utterance=True, flushed=True)
 
     def has_result(self) -> bool:
@@ -124,7 +124,7 @@ class Utterances:
         words = self._words + self._tentative
         text = join_words(words)
         settled = len(text if self._growing and not self._stage else join_words(self._words))
-        end = max(end, words[-1].end if words else self.final_until)
+        end = max(end, words[-1].end if words else 0, self.final_until)
         return _new(
             LiveResult,
             (text, words, self.final_until, end, False, False, False, settled, self._attached, self.language),
@@ -137,6 +137,8 @@ class Utterances:
         if heard.tentative is not None:
             self._heard_tentative = heard.tentative
         if self._growing:
+            if self._rest_of_final() and self._stage and self._stage.redacts:
+                self._attached = not any(map(is_spoken, (heard.settled or self._heard_tentative)[:1]))
             return heard.settled, self._heard_tentative
         settled = _in_order(heard.settled, max(self._said_until, self.final_until))
         self._said_until = settled[-1].end if settled else self._said_until
@@ -157,10 +159,12 @@ class Utterances:
         """Whether the next word continues one that is final, and so passes the filters by."""
         return self._attached and not self._words
 
-    def _settle(self, stage: WordStage, words: list[Word], next_start: float) -> list[Word]:
+    def _settle(
+        self, stage: WordStage, words: list[Word], next_start: float, resumes_at: float = inf
+    ) -> list[Word]:
         stage.language = self.language or stage.language
         rest = self._rest_of_final()
-        return words[:rest] + stage.settle(words[rest:], next_start)
+        return words[:rest] + stage.settle(words[rest:], next_start, resumes_at)
 
     def _add(self, word: Word) -> None:
         if self._paused(self._pause_end, word.start):
@@ -177,7 +181,7 @@ class Utterances:
     def _make_final(self, end: float, ends_utterance: bool, flushed: bool = False) -> None:
         words, self._words = self._words, []
         text, start = join_words(words), self.final_until
-        end = max(end if flushed else round(end, 3), words[-1].end if words else start)
+        end = max(end if flushed else round(end, 3), words[-1].end if words else start, start)
         self._finals.append(
             LiveResult(
                 text,
@@ -194,6 +198,11 @@ class Utterances:
         )
         self.final_until, self._interim_end, self._attached = end, None, False
         self._speech_start = self._pause_end = inf
+
+
+def _release_time(stage: WordStage | None, now: float) -> float:
+    """Time alone may release held words, so their listener is to call again with every chunk."""
+    return now if stage and stage.held_from < inf else inf
 
 
 def _in_order(words: list[Word], time: float) -> list[Word]:

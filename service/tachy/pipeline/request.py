@@ -1,16 +1,18 @@
 """What a caller asks of a recording or a stream. A new option is a field of `RequestOptions`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Literal
+from typing import Literal, cast
 
 from tachy.audio import AudioLimits, AudioReader, AudioSource, open_audio
 from tachy.audio.errors import NO_LIMITS
 from tachy.audio.tracks import ANY_TRACK, TrackChoice
 from tachy.boosting.booster import NO_BOOST, Booster, checked_phrases
+from tachy.filters.replacement import Pairs, checked_replacements
 from tachy.filters.respelling import RespellingFilter
+from tachy.filters.selection import FilterSelection, Numbers, Redaction
 from tachy.filters.stage import WordFilter, WordStage
 from tachy.text.languages import DETECT, ModelLanguages, base_code
 from tachy_engines.errors import OptionError
@@ -39,12 +41,29 @@ class RequestOptions:
     """Among a file's audio tracks, from 0. By default `language` chooses, or else the file does."""
     second_hearings: bool = True
     """Without them, the text is what the model writes in one pass over each piece."""
+    numbers: Numbers | None = None
+    """With `digits`, numbers are written in figures."""
+    replace: Mapping[str, str] | Pairs = ()
+    """Words and phrases, and what to write for each."""
+    redact: Redaction | None = None
+    """With `numbers`, every run of three or more digits is hidden."""
 
     def __post_init__(self) -> None:
         if self.channels not in ("mix", "separate"):
             raise OptionError(f"channels is {self.channels!r:.40}. Use mix or separate.")
         track_choice(self.track, self.language)
+        if self.numbers not in (None, "digits"):
+            raise OptionError(f"numbers is {self.numbers!r:.40}. Use digits, or leave it out.")
+        if self.redact not in (None, "numbers"):
+            raise OptionError(f"redact is {self.redact!r:.40}. Only numbers can be redacted: use numbers.")
         object.__setattr__(self, "boost", checked_phrases(self.boost))
+        if self.replace != ():
+            object.__setattr__(self, "replace", checked_replacements(self.replace))
+
+    @property
+    def slow_to_prepare(self) -> bool:
+        """Phrases are compiled, and a filter's first use loads its tables."""
+        return bool(self.boost or self.numbers or self.replace or self.redact)
 
     def audio_opener(self) -> Callable[[AudioSource], AudioReader]:
         """It can be pickled, for a decoding process."""
@@ -77,15 +96,21 @@ class PreparedRequest:
         self.warnings: tuple[str, ...] = ()
         self._booster = booster
         self._unprompted_language = self.language if languages.codes else None
-        if not options.boost:
+        self._selection = FilterSelection(
+            options.numbers, cast(Pairs, options.replace), options.redact, options.language, languages.written
+        )
+        if not options.slow_to_prepare:
             self.compile()
 
     def compile(self) -> "PreparedRequest":
         """The slow part, which `submit` leaves to a reader thread: a new list takes tens of milliseconds."""
         if not self.compiled:
             boost = self._booster.compile(tuple(self.options.boost), self._unprompted_language)
-            self.phrases, self.warnings = boost.graph, self._language_warnings + boost.warnings
-            self.filters = [RespellingFilter(boost.respeller)] if boost.respeller else []
+            self.phrases = boost.graph
+            self.warnings = self._language_warnings + boost.warnings + self._selection.warnings
+            self.filters = self._selection.around(
+                [RespellingFilter(boost.respeller)] if boost.respeller else []
+            )
             self.compiled = True
         return self
 
@@ -94,4 +119,6 @@ class PreparedRequest:
         if not self.filters:
             return None
         asked = self.language or self.options.language
-        return WordStage(self.filters, None if (asked or "").casefold() in DETECT else asked)
+        return WordStage(
+            self.filters, None if (asked or "").casefold() in DETECT else asked, bool(self.options.redact)
+        )

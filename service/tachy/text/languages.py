@@ -30,6 +30,8 @@ class ModelLanguages:
         self._prompts = checkpoint.config.prompts
         self.codes = () if self._prompts else _codes_of(checkpoint)
         """Of a model that takes no prompt and writes no tag. Empty if they are not known."""
+        self.written = self.codes or tuple({base_code(name) for name in self._prompts}.difference(DETECT))
+        """Those that it may write when it is not told one, of either kind of model."""
 
     def choose(self, language: str | None) -> LanguageChoice:
         """A model with prompts refuses a language that it lacks, and any other warns."""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -40,12 +40,18 @@ def warning_list(warnings: Sequence[str]) -> list[dict[str, str]]:
     ]
 
 
-def alternative(words: Sequence[Word], punctuate: bool) -> dict[str, Any]:
-    """`word` is in lower case with no punctuation, and so is the transcript unless `punctuate`."""
+def alternative(words: Sequence[Word], punctuate: bool, verbatim: Collection[str] = ()) -> dict[str, Any]:
+    """`word` is in lower case with no punctuation, and so is the transcript unless `punctuate`.
+
+    Words in `verbatim` lose only the marks around them.
+    """
     entries: list[dict[str, Any]] = []
     total = 0.0
     for written, start, end, confidence, _ in words:
-        plain = written.lower() if written.isalnum() else _without_outer_marks(written).lower()
+        if written.isalnum():
+            plain = written if written in verbatim else written.lower()
+        else:
+            plain = _plain_form(written, verbatim)
         entry = {"word": plain, "start": start, "end": end, "confidence": confidence}
         if punctuate:
             entry["punctuated_word"] = written
@@ -58,6 +64,14 @@ def alternative(words: Sequence[Word], punctuate: bool) -> dict[str, Any]:
     elif not (text := " ".join([entry["word"] for entry in entries])).isascii():
         text = join_words([Word(entry["word"], 0, 0, 0) for entry in entries])
     return {"transcript": text, "confidence": round(total / (len(entries) or 1), 4), "words": entries}
+
+
+def _plain_form(written: str, verbatim: Collection[str]) -> str:
+    bare = _without_outer_marks(written)
+    for form in (written, written[:-1], f"[{bare}]", bare):
+        if form in verbatim and bare in form:
+            return form
+    return bare.lower()
 
 
 def _without_outer_marks(word: str) -> str:
@@ -74,13 +88,15 @@ def _is_silent(character: str) -> bool:
     return unicodedata.category(character)[0] == "P" and character not in _SPOKEN_MARKS
 
 
-def utterances(words: Sequence[Word], pause: float, punctuate: bool) -> Iterator[dict[str, Any]]:
+def utterances(
+    words: Sequence[Word], pause: float, punctuate: bool, verbatim: Collection[str]
+) -> Iterator[dict[str, Any]]:
     """The stretches of one channel between pauses."""
     first = 0
     for index, word in enumerate(words, start=1):
         if index == len(words) or round(words[index].start - word.end, 3) >= pause:
             span = {"start": words[first].start, "end": word.end, "channel": word.channel or 0}
-            yield {"id": str(uuid.uuid4())} | span | alternative(words[first:index], punctuate)
+            yield {"id": str(uuid.uuid4())} | span | alternative(words[first:index], punctuate, verbatim)
             first = index
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tachy.api.access import DEEPGRAM_KEY_PROTOCOLS
 from tachy.api.deepgram import bodies
 from tachy.api.deepgram.live_audio import ContainerAudio, RawAudio
-from tachy.api.deepgram.query import NO_DETECTION, WITHOUT_EFFECT, read_query, require_rate
+from tachy.api.deepgram.query import NO_DETECTION, read_query, require_rate
 from tachy.api.fields import Fields
 from tachy.api.live_channel import LiveChannel, without_late_mark
 from tachy.api.refusals import Refusal
@@ -96,7 +96,9 @@ class ListenSession(Session):
             "duration": self.channels[0].fed_seconds,
             "channels": len(self.channels),
         }
-        if warnings := self.exchange.warnings + self._audio.warnings:
+        known = self.exchange.warnings + self._audio.warnings
+        from_filters = [text for channel in self.channels for text in channel.warnings]
+        if warnings := list(dict.fromkeys(known + from_filters)):
             message["warnings"] = bodies.warning_list(warnings)
         await self.send(message | self.query.echo)
 
@@ -113,25 +115,30 @@ class ListenSession(Session):
     async def _configure(self, keyterms: object, features: object) -> None:
         answer: dict[str, Any] = {"type": "ConfigureSuccess", "request_id": self.exchange.request_id}
         failure = answer | {"type": "ConfigureFailure", "code": "CONFIGURE_INTERNAL_ERROR"}
-        if features and (not isinstance(features, dict) or any(features.values())):
+        features, changes = features or {}, dict[str, Any]()
+        if not isinstance(features, dict) or any(on for name, on in features.items() if name != "numerals"):
             await self.send(
-                failure | {"description": f"No feature can be turned on: {WITHOUT_EFFECT['numerals']}."}
+                failure | {"description": "The only feature that can be turned on is `numerals`."}
             )
             return
+        if "numerals" in features:
+            numbers = "digits" if features["numerals"] or self.query.fields.flag("smart_format") else None
+            changes |= {} if numbers == self.channels[0].options.request.numbers else {"numbers": numbers}
         if keyterms is not None:
             if not isinstance(keyterms, list) or not all(isinstance(term, str) for term in keyterms):
                 await self.send(failure | {"description": "`keyterms` is a list of strings."})
                 return
+            changes["boost"] = answer["keyterms"] = keyterms
+        if changes:
             try:
                 for channel in self.channels:
-                    request = replace(channel.options.request, boost=keyterms)
+                    request = replace(channel.options.request, **changes)
                     await channel.change(channel.options._replace(request=request))
             except OptionError as error:
                 await self.send(
                     failure | {"code": "CONFIGURE_KEYTERM_LIMIT_EXCEEDED", "description": str(error)}
                 )
                 return
-            answer["keyterms"] = keyterms
             if self.channels[0].warnings:
                 answer["warnings"] = bodies.warning_list(self.channels[0].warnings)
         await self.send(answer)
@@ -183,7 +190,7 @@ class _ResultWriter:
         self.channel.on_quiet = self._end_utterance_by if waiting else None
 
     def _results(self, result: LiveResult) -> dict[str, Any]:
-        start = round(result.start, 3)
+        query, start = self._session.query, round(result.start, 3)
         from_finalize = result.flushed and self._unanswered_finalizes > 0
         self._unanswered_finalizes -= from_finalize
         return {
@@ -194,7 +201,7 @@ class _ResultWriter:
             "is_final": result.is_final,
             "speech_final": result.ends_utterance,
             "from_finalize": from_finalize,
-            "channel": {"alternatives": [bodies.alternative(result.words, self._session.query.punctuate)]},
+            "channel": {"alternatives": [bodies.alternative(result.words, query.punctuate, query.verbatim)]},
             "metadata": self._session.metadata,
         }
 

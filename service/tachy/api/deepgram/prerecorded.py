@@ -123,13 +123,17 @@ def _results(transcript: Transcript, query: Query, extras: Extras) -> dict[str, 
     results: dict[str, Any] = {"channels": [_channel(track, query, extras) for track in tracks]}
     if extras.utterance_pause is not None:
         pause = extras.utterance_pause
-        spoken = (one for track in tracks for one in bodies.utterances(track.words, pause, query.punctuate))
+        spoken = (
+            one
+            for track in tracks
+            for one in bodies.utterances(track.words, pause, query.punctuate, query.verbatim)
+        )
         results["utterances"] = sorted(spoken, key=lambda utterance: utterance["start"])
     return results
 
 
 def _channel(track: Transcript, query: Query, extras: Extras) -> dict[str, Any]:
-    alternative = bodies.alternative(track.words, query.punctuate or extras.paragraphs)
+    alternative = bodies.alternative(track.words, query.punctuate or extras.paragraphs, query.verbatim)
     if extras.paragraphs:
         alternative["paragraphs"] = bodies.paragraphs(track.segments)
     channel: dict[str, Any] = {"alternatives": [alternative]}

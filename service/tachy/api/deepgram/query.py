@@ -6,8 +6,9 @@ from urllib.parse import parse_qs
 
 from starlette.requests import HTTPConnection
 
-from tachy.api.fields import Fields
+from tachy.api.fields import NO_VALUE, Fields
 from tachy.api.refusals import invalid, unsupported
+from tachy.filters.redaction import MARKER
 from tachy.pipeline.request import RequestOptions
 
 RAW_ENCODINGS = {"linear16": "s16", "linear32": "f32", "mulaw": "mulaw", "alaw": "alaw"}
@@ -18,8 +19,6 @@ SELF_DESCRIBING_ENCODINGS = ("flac", "ogg-opus", "opus", "amr-nb", "amr-wb", "sp
 REFUSED = {
     "callback": "the server contacts no other host",
     "diarize_model": "the model does not tell speakers apart",
-    "redact": "the server does not find personal data",
-    "replace": "the server does not rewrite words",
     "search": "the server does not search audio",
     **dict.fromkeys(
         ("summarize", "sentiment", "topics", "custom_topic", "intents", "custom_intent"),
@@ -31,10 +30,11 @@ WITHOUT_EFFECT = {
     "diarize": "the model does not tell speakers apart",
     "detect_entities": "the server only transcribes",
     **dict.fromkeys(
-        ("dictation", "filler_words", "measurements", "numerals", "profanity_filter"),
+        ("dictation", "filler_words", "measurements", "profanity_filter"),
         "words are given as the model writes them",
     ),
 }
+REDACTED_AS_NUMBERS = ("numbers", "true", "1", "pci", "ssn")
 NO_DETECTION = "`detect_language` had no effect: this model does not name the language."
 _WEIGHTED = re.compile(r"(.*):\s*([-+]?[0-9.]+)", re.DOTALL)
 
@@ -50,6 +50,8 @@ class Query(NamedTuple):
     raw: RawFormat | None
     options: RequestOptions
     punctuate: bool
+    verbatim: frozenset[str]
+    """The marker and the words of replacements, which keep their form even without `punctuate`."""
     multichannel: bool
     echo: dict[str, Any]
     """The client's own labels, which go back to it in the metadata."""
@@ -71,14 +73,22 @@ def read_query(connection: HTTPConnection, warnings: list[str]) -> Query:
     detecting = fields.is_on("detect_language")
     if detecting and {value.lower() for value in fields.all("detect_language")} - {"true", "1"}:
         warnings.append("The list in `detect_language` had no effect: the model's choice cannot be narrowed.")
+    # A term with no colon is removed.
+    replacements = tuple(
+        (old, new) for old, _, new in (pair.partition(":") for pair in fields.all("replace"))
+    )
     return Query(
         fields,
         _raw_format(fields),
         RequestOptions(
             boost=fields.all("keyterm") + _keywords(fields, warnings),
             language=None if detecting else fields.text("language"),
+            numbers="digits" if fields.is_on("numerals") or fields.flag("smart_format") else None,
+            replace=replacements,
+            redact="numbers" if _redacts(fields) else None,
         ),
         punctuate=fields.flag("punctuate") | fields.flag("smart_format"),
+        verbatim=frozenset(word for _, new in replacements for word in new.split()) | {MARKER},
         multichannel=fields.flag("multichannel"),
         echo=_echo(fields),
     )
@@ -87,6 +97,14 @@ def read_query(connection: HTTPConnection, warnings: list[str]) -> Query:
 def require_rate(raw: RawFormat) -> None:
     if not raw.rate:
         raise invalid("sample_rate", "Raw audio does not say its rate. Give `sample_rate` beside `encoding`.")
+
+
+def _redacts(fields: Fields) -> bool:
+    kinds = {kind.strip().lower() for value in fields.all("redact") for kind in value.split(",")} - NO_VALUE
+    if others := kinds.difference(REDACTED_AS_NUMBERS):
+        cause = f"`redact` is {min(others)!r:.40}, and the server hides only runs of three or more digits"
+        raise invalid("redact", f"{cause}. Use numbers, true, pci or ssn.")
+    return bool(kinds)
 
 
 def _echo(fields: Fields) -> dict[str, Any]:

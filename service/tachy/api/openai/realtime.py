@@ -7,8 +7,10 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tachy.api.live_channel import without_late_mark
+from tachy.api.fields import Fields
+from tachy.api.live_channel import without_first_words, without_late_mark
 from tachy.api.openai import bodies
+from tachy.api.openai.filter_fields import filter_options
 from tachy.api.openai.session_config import ENCODINGS, SessionConfig
 from tachy.api.refusals import Refusal, invalid
 from tachy.api.session import SLICE_BYTES, Ending, Session, slices
@@ -38,7 +40,11 @@ class RealtimeSession(Session):
     IDLE = Ending(1001, "No message came within the idle limit.", "idle")
 
     async def prepare(self) -> str | None:
-        self._config = SessionConfig().for_model(self.connection.query_params.get("model"))
+        query = self.connection.query_params
+        filters = filter_options(Fields({name: query.getlist(name) for name in query}))
+        self._config = SessionConfig(filters=filters).for_model(query.get("model"))
+        self._cleared = (0.0, 0.0)
+        """The times of the audio that was last cleared."""
         self._id = self.exchange.request_id.replace("-", "")[:20]
         self._numbers = itertools.count(1)
         self._turn = _Turn(self._new_id("item"), 0.0)
@@ -124,9 +130,12 @@ class RealtimeSession(Session):
         turn, detecting = self._turn, self._config.silence_ms is not None
         if result.flushed and self._flushes and self._flushes[0] == "clear":
             self._flushes.popleft()
-            self._turn = _Turn(self._new_id("item"), result.end)
+            self._turn, self._cleared = _Turn(self._new_id("item"), result.end), (turn.start, result.end)
             await self._emit("input_audio_buffer.cleared")
             return
+        if result.words and self._cleared[0] <= result.words[0].start < self._cleared[1]:
+            # Redaction held these back past the clearing.
+            result = without_first_words(result, sum(word.end <= self._cleared[1] for word in result.words))
         if turn.last_word is None:
             result = without_late_mark(result)
         if result.words:

@@ -72,13 +72,15 @@ class SessionConfig:
     """None when the client commits its own turns."""
     padding_ms: int = 300
     logprobs: bool = False
+    filters: dict[str, Any] = field(default_factory=dict)
+    """From the URL. No update changes them."""
 
     def stream_options(self, warnings: list[str]) -> StreamOptions:
         hints = self.transcription
         phrases = hints.get("keywords", []) + prompt_phrases(hints.get("prompt", ""), warnings)
         languages = [code for code in (hints.get("language"), *hints.get("languages", ())) if code]
         endpointing = None if self.silence_ms is None else self.silence_ms / 1000
-        request = RequestOptions(boost=phrases, language=one_language(languages, warnings))
+        request = RequestOptions(boost=phrases, language=one_language(languages, warnings), **self.filters)
         return StreamOptions(request, endpointing, interim=True)
 
     def described(self, session_id: str) -> dict[str, Any]:

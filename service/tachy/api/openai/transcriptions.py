@@ -12,6 +12,7 @@ from starlette.types import Send
 from tachy.api.fields import Fields
 from tachy.api.middleware import Exchange, exchange_of
 from tachy.api.openai import bodies
+from tachy.api.openai.filter_fields import filter_options
 from tachy.api.openai.hints import one_language, prompt_phrases
 from tachy.api.refusals import ClientLeft, Json, as_refusal, invalid, unsupported
 from tachy.api.service import Service
@@ -84,6 +85,7 @@ def _options(form: Fields, warnings: list[str]) -> Options:
         request=RequestOptions(
             boost=form.all("keywords") + prompt_phrases(form.text("prompt") or "", warnings),
             language=one_language(form.all("language") + form.all("languages"), warnings),
+            **filter_options(form),
         ),
     )
     if options.stream and options.format not in ("json", "text"):
