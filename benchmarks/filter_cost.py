@@ -1,0 +1,139 @@
+"""What the word filters add to the host's time for a word, with a device that takes no time.
+
+    python benchmarks/filter_cost.py MANIFEST
+
+The words are those of the manifest's texts, in order, at the pace of `host_cost.py`. The figures are
+processor time of the whole process, and the least of several rounds in which the choices take turns.
+"""
+
+import argparse
+import asyncio
+import json
+import tempfile
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from host_cost import CLIP_SECONDS, CONFIG, WORDS_A_CLIP, InstantBackend, microseconds_each
+from tachy.recognizer import Recognizer
+from tachy.scheduler import Scheduler
+from tachy_engines.backend import NO_TOKENS, Tokens
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.config import SAMPLE_RATE
+from tachy_engines.cpu.backend import FinishedStep
+from tachy_engines.vocabulary import WORD_MARK, Vocabulary
+
+FRAMES_A_WORD, CHUNK_SAMPLES = 4, 1280
+FILTERS = {
+    "numbers": "digits",
+    "replace": {"gonna": "going to", "new york": "NYC"} | {f"product {n}": f"P{n}" for n in range(100)},
+    "redact": "numbers",
+}
+CHOICES = {"none": {}, **{name: {name: value} for name, value in FILTERS.items()}, "all": FILTERS}
+
+
+class Reader(InstantBackend):
+    """Says the words one after another. One of four letters or more has two tokens."""
+
+    def __init__(self, words: list[str], streams: int) -> None:
+        super().__init__(streams)
+        pieces: dict[str, int] = {}
+        self._words = [
+            [pieces.setdefault(piece, len(pieces)) for piece in (WORD_MARK + word[:3], word[3:]) if piece]
+            for word in words
+        ]
+        self.vocabulary = Vocabulary(tuple(pieces))
+        starts = range(0, len(words) - WORDS_A_CLIP, WORDS_A_CLIP)
+        self._clips = cycle([self._tokens(first, WORDS_A_CLIP, 0) for first in starts])
+        self._single = [self._tokens(first, 1, 0) for first in range(len(words))]
+
+    def _tokens(self, first: int, count: int, frame: int) -> Tokens:
+        placed = [
+            (token, frame + FRAMES_A_WORD * number)
+            for number, word in enumerate(self._words[first : first + count])
+            for token in word
+        ]
+        ids, frames = np.array(placed, np.int32).T.copy()
+        return Tokens(ids, frames, np.full_like(frames, 3), np.full(len(ids), -0.1, np.float32))
+
+    def step(self, clips):
+        return FinishedStep([next(self._clips) for _ in clips])
+
+    def step_live(self, chunks):
+        return FinishedStep(list(map(self._in_stream, chunks.slots, chunks.numbers.tolist())))
+
+    def _in_stream(self, slot: int, frame: int) -> Tokens:
+        if frame % FRAMES_A_WORD:
+            return NO_TOKENS
+        word = self._single[(slot * 97 + frame // FRAMES_A_WORD) % len(self._single)]
+        return word._replace(frames=word.frames + frame)
+
+
+def transcribe_all(recognizer: Recognizer, sources: list, options: dict) -> None:
+    assert sum(len(one.words) for one in recognizer.transcribe_many(sources, **options)) > len(sources)
+
+
+async def stream_all(
+    recognizer: Recognizer, streams: int, chunks: int, chunk: np.ndarray, options: dict
+) -> None:
+    async def read(stream) -> int:
+        return sum([len(result.words) async for result in stream if result.is_final])
+
+    opened = [recognizer.stream(**options) for _ in range(streams)]
+    readers = asyncio.gather(*map(read, opened))
+    for number in range(chunks):
+        for stream in opened:
+            await stream.feed_async(chunk)
+        while opened[-1].heard_seconds < number * len(chunk) / SAMPLE_RATE:
+            await asyncio.sleep(0.001)
+        await asyncio.sleep(0)
+    for stream in opened:
+        stream.finish()
+    assert min(await readers) > 0
+
+
+def least_costs(words: int, work, rounds: int) -> dict:
+    times = [
+        {name: microseconds_each(words / 1000, partial(work, options)) for name, options in CHOICES.items()}
+        for _ in range(rounds + 1)
+    ]
+    least = {name: min(one[name] for one in times[1:]) / 1000 for name in CHOICES}
+    base = least.pop("none")
+    return {"without": round(base, 2)} | {name: f"{cost / base - 1:+.0%}" for name, cost in least.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--streams", type=int, default=200)
+    options = parser.parse_args()
+    lines = options.manifest.read_text(encoding="utf-8").splitlines()
+    backend = Reader([word for line in lines for word in json.loads(line)["text"].split()], options.streams)
+    clips = list(np.random.default_rng(0).standard_normal((200, CLIP_SECONDS * SAMPLE_RATE), np.float32) / 20)
+    checkpoint = Checkpoint("instant", CONFIG, {}, backend.vocabulary, "")
+    with (
+        Recognizer(checkpoint, Scheduler([lambda: backend]), options.streams) as recognizer,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        path = Path(folder, "clip.flac")
+        soundfile.write(path, clips[0], SAMPLE_RATE)
+        arrays, files, chunks = clips * 10, [path] * 200, 100
+
+        def live(filters: dict) -> None:
+            asyncio.run(stream_all(recognizer, options.streams, chunks, clips[0][:CHUNK_SAMPLES], filters))
+
+        routes = {
+            "7 s arrays": (len(arrays) * WORDS_A_CLIP, partial(transcribe_all, recognizer, arrays)),
+            "7 s FLAC files": (len(files) * WORDS_A_CLIP, partial(transcribe_all, recognizer, files)),
+            "cache-aware streams": (options.streams * chunks // FRAMES_A_WORD, live),
+        }
+        report = {name: least_costs(words, work, options.rounds) for name, (words, work) in routes.items()}
+    print(json.dumps({"microseconds a word": report}))
+
+
+if __name__ == "__main__":
+    main()
