@@ -11,7 +11,7 @@ import asyncio
 import json
 import tempfile
 from functools import partial
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,7 @@ class Reader(InstantBackend):
         ]
         self.vocabulary = Vocabulary(tuple(pieces))
         starts = range(0, len(words) - WORDS_A_CLIP, WORDS_A_CLIP)
+        self.clip_count = len(starts)
         self._clips = cycle([self._tokens(first, WORDS_A_CLIP, 0) for first in starts])
         self._single = [self._tokens(first, 1, 0) for first in range(len(words))]
 
@@ -108,8 +109,8 @@ def least_costs(words: int, work, rounds: int) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("manifest", type=Path)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--streams", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--streams", type=int, default=50)
     options = parser.parse_args()
     lines = options.manifest.read_text(encoding="utf-8").splitlines()
     backend = Reader([word for line in lines for word in json.loads(line)["text"].split()], options.streams)
@@ -121,7 +122,9 @@ def main() -> None:
     ):
         path = Path(folder, "clip.flac")
         soundfile.write(path, clips[0], SAMPLE_RATE)
-        arrays, files, chunks = clips * 10, [path] * 200, 100
+        # Every round reads the whole text.
+        arrays = list(islice(cycle(clips), 2 * backend.clip_count))
+        files, chunks = [path] * backend.clip_count, 400
 
         def live(filters: dict) -> None:
             asyncio.run(stream_all(recognizer, options.streams, chunks, clips[0][:CHUNK_SAMPLES], filters))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from tachy.filters.rewriting import Glossary, folded, plain, rewritten, runs_on, split_marks
@@ -26,6 +27,11 @@ def checked_replacements(replace: Mapping[str, str] | Pairs | None) -> Pairs:
         raise OptionError('replace is a dict from text to text, such as {"gonna": "going to"}.')
     if len(pairs) > MAX_REPLACEMENTS:
         raise OptionError(f"There are {len(pairs):,} replacements. Give at most {MAX_REPLACEMENTS:,}.")
+    return _with_checked_texts(pairs)
+
+
+@lru_cache(16)  # A server gets the same list with every request.
+def _with_checked_texts(pairs: Pairs) -> Pairs:
     for old, new in pairs:
         if max(len(old), len(new)) > MAX_CHARACTERS:
             raise OptionError(
