@@ -50,6 +50,11 @@ _ARTICLES = ("o", "il")
 _SHORTEST_COMPOUND, _LONGEST_COMPOUND = 6, 120
 
 
+def load_number_words() -> None:
+    """It takes most of a second, once, which should not fall on a thread that others wait for."""
+    _tables()
+
+
 def values_of(word: str) -> dict[str, int]:
     """For each language that has this word, its value there.
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import inf
 
 from tachy.filters.digit_runs import JOINING_WORDS, MOST_ASIDE_WORDS, WAIT_SECONDS, chains, reach
+from tachy.filters.number_words import load_number_words
 from tachy.filters.numerals import HOMOPHONES, UNREADABLE, Numerals, numerals
 from tachy.filters.rewriting import plain, rewritten, runs_on, split_marks
 from tachy.filters.stage import Context
@@ -15,9 +16,13 @@ MOST_WORDS_IN_A_MARKER = 40
 """It bounds what a stream holds back."""
 WITHHELD = "Words in a script whose number words are not known were withheld, as they might be numbers."
 
+_REACH = MOST_ASIDE_WORDS + 3
+"""Back to a number that the next may continue, and two words that may make that one count."""
+
 
 class RedactionFilter:
     def __init__(self, language: str | None) -> None:
+        load_number_words()
         self._numerals: Numerals = numerals(language)
 
     def ignores(self, words: list[Word], tentative: bool) -> bool:
@@ -25,8 +30,9 @@ class RedactionFilter:
 
     def undecided(self, words: list[Word], context: Context) -> int:
         """A number that is still short waits even past `finalize`: it may be how a card number begins."""
-        heard, offset = self._with_earlier(words, context.before)
-        counted = self._numerals.counted(heard)
+        heard, offset, counted = self._with_earlier(words, context.before)
+        if not counted:
+            return int(bool(self._numerals[words[-1].word]) and runs_on(words[-1], context.next_start))
         found = chains(heard, counted, self._numerals)
         hidden = {place for chain in found for place in chain.hidden(heard)}
         # The first place at which another number word may turn up, and the earliest time.
@@ -47,7 +53,8 @@ class RedactionFilter:
         return len(heard) - held
 
     def rewrite(self, words: list[Word], count: int, context: Context) -> tuple[list[Word], int]:
-        if context.tentative and len(words) == 1 and not self._numerals[words[0].word]:
+        one = self._numerals[words[0].word]
+        if context.tentative and len(words) == 1 and not (one and one.sure):
             return [], 1
         hidden = self._hidden(words, context.before)
         shown = self._safe_to_show(words, hidden) if context.tentative else count
@@ -67,17 +74,20 @@ class RedactionFilter:
         return done + words[used:shown], max(used, count)
 
     def _hidden(self, words: list[Word], before: Sequence[Word]) -> list[int]:
-        heard, offset = self._with_earlier(words, before)
-        if not (counted := self._numerals.counted(heard)):
+        heard, offset, counted = self._with_earlier(words, before)
+        if not counted:
             return []
         found = chains(heard, counted, self._numerals)
         return [place - offset for chain in found for place in chain.hidden(heard) if place >= offset]
 
-    def _with_earlier(self, words: list[Word], before: Sequence[Word]) -> tuple[list[Word], int]:
-        """Behind those earlier words that may be in a run with them, and how many those are."""
-        nearest = before[-MOST_ASIDE_WORDS - 3 :]  # A number in reach, and two words that may make it one
-        earlier = before if nearest and self._numerals.counted([*nearest, *words[:1]]) else nearest
-        return [*earlier, *words], len(earlier)
+    def _with_earlier(self, words: list[Word], before: Sequence[Word]) -> tuple[list[Word], int, list[int]]:
+        """The words behind earlier ones that may be in a run with them, where they start, and the numbers."""
+        heard = [*before[-_REACH:], *words]
+        counted = self._numerals.counted(heard)
+        if counted and counted[0] < _REACH < len(before):
+            heard = [*before, *words]
+            counted = self._numerals.counted(heard)
+        return heard, len(heard) - len(words), counted
 
     def _safe_to_show(self, words: list[Word], hidden: list[int]) -> int:
         """Tentative words stop short of any number, and of the last word, which may be half of one."""

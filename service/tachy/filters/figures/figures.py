@@ -8,11 +8,11 @@ from typing import NamedTuple
 from tachy.filters.figures.cardinals import LANGUAGES
 from tachy.filters.figures.english import OPENERS, read_english, starts_number
 from tachy.filters.figures.english_words import CURRENCIES
-from tachy.filters.figures.phrase import Phrase, Reading
+from tachy.filters.figures.phrase import PAUSE_SECONDS, Phrase, Reading
 from tachy.filters.figures.plain_numbers import read_plain
-from tachy.filters.number_words import values_of
+from tachy.filters.number_words import load_number_words, values_of
 from tachy.filters.numerals import LOOKALIKES
-from tachy.filters.rewriting import Glossary, plain
+from tachy.filters.rewriting import Glossary, plain, runs_on
 from tachy.filters.stage import Context
 from tachy.text.language_detection import detect_language
 from tachy.text.transcript import Word, join_words
@@ -44,9 +44,8 @@ class FiguresFilter:
         """`languages` are those that the words may be in."""
         self._languages = languages
         self._starts, self._goes_on = _glossaries(languages)
-        # Both load tables, which is better done here than on a thread that others wait for.
-        values_of("one")
-        detect_language("one two three", languages)
+        load_number_words()
+        detect_language("one two three", languages)  # This loads the detector's model.
 
     def ignores(self, words: list[Word], tentative: bool) -> bool:
         return self._starts.misses(words)
@@ -71,7 +70,12 @@ class FiguresFilter:
             start = self._starts[words[first][0]]
             if first < end or not start:
                 continue
-            if start.needs_more and first + 1 < len(words) and not self._goes_on[words[first + 1][0]]:
+            if start.needs_more and first + 1 < len(words):
+                if not self._goes_on[words[first + 1][0]]:
+                    continue
+            elif start.needs_more and words[first][0].isalnum():
+                if runs_on(words[first], context.next_start, PAUSE_SECONDS):
+                    yield first, first + 1, words[first:], True
                 continue
             if not start.languages:
                 self._warn_of_language(words, first, context)
