@@ -25,6 +25,8 @@ it fell by {point five percent|0.5%}
 it was {five dollars fifty|$5.50}, and now it is {two thousand euros|€2,000}
 that will be {25 dollars|$25} or {$499 and 5 cents|$499.05} for all of them
 {eight pounds and forty pence|£8.40} for {ten|10} pounds of apples
+it costs {twenty pounds|£20} and weighs about {twenty|20} pounds
+call {one|1} {eight hundred|800} {five five five one two one two|5551212}
 {fifty|50} cents and {one dollar|$1}
 {five dollars|$5} and {twenty|20} minutes
 the {twenty first|21st} time, the {hundred and third|103rd} day and the {third|3rd} floor
@@ -52,6 +54,7 @@ a third of it, two thirds, three-quarters and one half, or one fifth
 hundreds of them, a few hundred, several thousand and half a million
 two or three hundred people, in a day or two
 a two-faced, one-sided, fifty-fifty deal
+It is four ninety nine.
 four and twenty blackbirds, for five five days
 Oh, oh, oh, I see the point.
 We met at Seven Dials with Henry the Eighth.

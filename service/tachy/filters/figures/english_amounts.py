@@ -82,7 +82,8 @@ def with_unit(phrase: Phrase, found: Amount) -> Reading | None:
     sign = sign or named or ""
     if not fraction and not scale and (small := _small_change(phrase, end, sign)):
         return Reading(small.end, f"{sign}{figures}.{small.value:02}")
-    if sign == "£" and not found.sign and not scale:  # Without pence, pounds may be a weight.
+    may_be_weight = sign == "£" and not found.sign and not scale
+    if may_be_weight and words.PAYING.isdisjoint(map(phrase.before, (1, 2, 3))):
         return None
     if len(fraction) == 2 and not scale:
         figures += "0"

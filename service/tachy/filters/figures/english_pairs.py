@@ -40,9 +40,9 @@ def read_pair(phrase: Phrase) -> Reading | None:
         and (before in words.BEFORE_TIMES or second.value in _ROUND_MINUTES)
     ):
         return Reading(end, time)
-    if first >= 13 or first == 1 or phrase[1] in ("oh", "o"):
-        return None if second.value == first + 1 < 20 else Reading(end, together)
-    return None
+    if second.value == first + 1 < 20:  # Counting
+        return None
+    return Reading(end, together if first >= 13 or first == 1 or phrase[1] in ("oh", "o") else None)
 
 
 def _two_digits(phrase: Phrase, start: int) -> Number | None:

@@ -52,3 +52,8 @@ FRACTIONS = word_set("""
 AFTER_THE_PRONOUN = word_set(
     "of another who that which can could may might must should would has had sees finds"
 )
+PAYING = word_set("""
+    cost costs pay pays paid price charge charges charged fee fare fine rent bill owe owes spend spent earn
+    earns worth refund refunded balance salary
+""")
+"""Soon after these, pounds are money."""
