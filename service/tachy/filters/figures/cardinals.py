@@ -55,7 +55,8 @@ def _parsed(text: str, language: str) -> int | None:
 def cardinal(phrase: Phrase, start: int, language: Language) -> Number | None:
     """The longest spelled whole number from `start` on."""
     code, words = language.code, list[str]()
-    best = at_last_scale = None
+    best: Number | None = None
+    at_last_scale: Number | None = None
     end = start
     while True:
         word, last = phrase[end], value_of(words[-1], code) if words else None
@@ -72,7 +73,7 @@ def cardinal(phrase: Phrase, start: int, language: Language) -> Number | None:
             # "Two hundred and three hundred": the three belongs to the next number.
             # And in "eight hundred five five five" all the fives do.
             is_digit_run = last in range(1, 10) and value < 10 and language.conjunction not in words
-            follows_scale = at_last_scale and at_last_scale.end == end - 1
+            follows_scale = at_last_scale is not None and at_last_scale.end == end - 1
             return at_last_scale or best if value >= 100 or (is_digit_run and follows_scale) else best
         words.append(word)
         end += 1
