@@ -1,13 +1,20 @@
-"""How many live streams a server holds over real WebSockets on loopback. For cache-aware models.
+"""How many live streams a server holds over real WebSockets on loopback.
 
     python benchmarks/server_streams.py MANIFEST --model MODEL --device cuda --streams 1000
+    python benchmarks/server_streams.py MANIFEST --model MODEL --device cuda --windows --chunk-ms 960
 
-Each stream sends 16-bit PCM to /v1/listen, one chunk a message, in real time, and starts at its own moment.
-A chunk's latency runs from when it was due to be sent to the first result that shows a word from it.
-A chunk without a token draws no message, so shares are of the chunks that had text. A load is held if at
-most 0.1% of those came later than one chunk's length, and every stream closed with all its audio heard.
+Each stream sends 16-bit PCM to /v1/listen in real time, and starts at its own moment. A load is held if at
+most 0.1% of the latencies are over --chunk-ms, and every stream closed with all its audio heard.
+
+For a cache-aware model a message is one chunk. Its latency runs from when it was due to be sent to the first
+result that shows a word from it. A chunk without a token draws no message, and is not counted.
+
+With --windows, for a model with no cache, a message is 80 ms and --chunk-ms is the hop. A window's latency
+runs from when the audio at its interim result's end was due to be sent. That is up to 0.3 s before the
+window's end, so latencies are overstated by as much.
 """
 
+import argparse
 import asyncio
 import gc
 import json
@@ -24,6 +31,7 @@ import numpy as np
 
 import server_rig as rig
 from tachy.audio import SAMPLE_RATE
+from tachy.live.windows import LONGEST_SECONDS
 
 QUERY = "/v1/listen?encoding=linear16&sample_rate=16000&interim_results=true&punctuate=true"
 AUDIO_SECONDS = 1800
@@ -31,6 +39,7 @@ CONNECTIONS_A_SECOND = 1000
 SETTLE_SECONDS = 1.0
 CLOSE_PATIENCE = 5.0
 MOST_LATE_SHARE = 0.001
+WINDOW_MESSAGE_MS = 80
 
 
 @dataclass
@@ -49,6 +58,14 @@ class Load:
     chunk_seconds: float
     begin: float
     end: float
+    windows: bool
+
+
+def window_shown(result: dict[str, Any], chunk_seconds: float) -> set[int]:
+    """A final ends where its words do, which says nothing of its window."""
+    return (
+        set() if result["is_final"] else {int((result["start"] + result["duration"] - 0.002) / chunk_seconds)}
+    )
 
 
 def chunks_shown(result: dict[str, Any], chunk_seconds: float) -> set[int]:
@@ -85,7 +102,8 @@ async def stream(session: aiohttp.ClientSession, load: Load, start: float, first
             if result["type"] != "Results":
                 heard = result.get("duration", 0.0)
                 continue
-            fresh = [n for n in chunks_shown(result, load.chunk_seconds) if answered < n < count]
+            shown = (window_shown if load.windows else chunks_shown)(result, load.chunk_seconds)
+            fresh = [n for n in shown if answered < n < count]
             answered = max(fresh, default=answered)
             due = (start + number * load.chunk_seconds for number in fresh)
             tally.latencies.extend(now - moment for moment in due if moment >= load.begin)
@@ -96,11 +114,16 @@ async def stream(session: aiohttp.ClientSession, load: Load, start: float, first
     return "whole" if whole else f"closed {socket.close_code}"
 
 
-def hold(url: str, chunks: list[bytes], streams: int, clients: int, seconds: float) -> dict[str, Any]:
+def hold(
+    url: str, chunks: list[bytes], streams: int, seconds: float, options: argparse.Namespace
+) -> dict[str, Any]:
+    clients, patience = options.clients, options.chunk_ms / 1000
     chunk_seconds = len(chunks[0]) / 2 / SAMPLE_RATE
     first_start, ramp = time.monotonic() + 0.6, max(chunk_seconds, streams / CONNECTIONS_A_SECOND)
+    if options.windows:  # Streams that began together would all have their longest windows together.
+        ramp = max(ramp, LONGEST_SECONDS / 2)
     begin = first_start + ramp + SETTLE_SECONDS
-    load = Load(url, chunks, chunk_seconds, begin, begin + seconds)
+    load = Load(url, chunks, chunk_seconds, begin, begin + seconds, options.windows)
 
     async def client(index: int) -> Tally:
         gc.disable()  # Its pauses would count against the server.
@@ -126,15 +149,15 @@ def hold(url: str, chunks: list[bytes], streams: int, clients: int, seconds: flo
     latencies = np.concatenate([tally.latencies for tally in tallies])
     lags = np.concatenate([tally.send_lags for tally in tallies])
     endings = sum((tally.endings for tally in tallies), Counter())
-    late_share = float(np.mean(latencies > chunk_seconds)) if len(latencies) else None
+    late_share = float(np.mean(latencies > patience)) if len(latencies) else None
     audio_seconds = streams * (load.end - first_start - ramp / 2)
     return {
         "streams": streams,
         "held": endings["whole"] == streams and late_share is not None and late_share <= MOST_LATE_SHARE,
         "late_share": late_share,
         **rig.percentiles_ms(latencies),
-        "chunks": len(lags),
-        "chunks_with_text": len(latencies),
+        "messages": len(lags),
+        "latencies": len(latencies),
         "words_an_audio_second": round(sum(tally.words for tally in tallies) / audio_seconds, 2),
         "endings": endings,
         "send_lag": rig.percentiles_ms(lags),
@@ -154,18 +177,18 @@ def main() -> None:
     )
     parser.add_argument("--seconds", type=float, default=60, help="measured at each load")
     parser.add_argument("--chunk-ms", type=int, default=160, help="with --url, it must be the server's")
+    parser.add_argument("--windows", action="store_true", help="the model has no cache")
     options, serve_arguments = parser.parse_known_args()
     pairs = (load.partition(":") for load in options.streams.split(","))
     loads = [(int(streams), float(seconds or options.seconds)) for streams, _, seconds in pairs]
-    options.limit = options.limit or math.ceil(sum(n / CONNECTIONS_A_SECOND + s + 15 for n, s in loads))
-    chunks = chunked(rig.speech(rig.recordings(options.manifest), AUDIO_SECONDS), options.chunk_ms)
+    options.limit = options.limit or math.ceil(sum(n / CONNECTIONS_A_SECOND + s + 20 for n, s in loads))
+    message_ms = WINDOW_MESSAGE_MS if options.windows else options.chunk_ms
+    chunks = chunked(rig.speech(rig.recordings(options.manifest), AUDIO_SECONDS), message_ms)
     sizes = ["--chunk-ms", str(options.chunk_ms), "--max-streams", str(max(loads)[0])]
     with rig.server(options, [*sizes, *serve_arguments]) as url:
         report = rig.description(url, options) | {"chunk_ms": options.chunk_ms, "loads": []}
         for streams, seconds in loads:
-            report["loads"].append(
-                {"seconds": seconds} | hold(url, chunks, streams, options.clients, seconds)
-            )
+            report["loads"].append({"seconds": seconds} | hold(url, chunks, streams, seconds, options))
             if (report["loads"][-1]["late_share"] or 0) > 0.2:
                 break  # A larger load would only spend time.
     print(json.dumps(report))
