@@ -238,6 +238,7 @@ def test_a_message_that_is_no_json_object_is_an_error(server, message):
 def test_a_turn_whose_only_word_is_taken_back_still_ends():
     detection = {"type": "server_vad", "silence_duration_ms": 1000}
     with running() as server, session(server, turn_detection=detection) as connection:
+        server.backend.log_prob = -1.0
         speak(connection, 0.64, "golf", 0.16)
         events_until(connection, "input_audio_buffer.speech_started")
         server.backend.step = lambda clips: FinishedStep([NO_TOKENS] * len(clips))

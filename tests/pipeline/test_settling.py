@@ -59,6 +59,11 @@ def test_a_phrase_that_a_later_hearing_skips_is_kept(later):
     assert settled_text(heard(text, 5.2), heard(later, 6)) == text
 
 
+@pytest.mark.parametrize(("confidence", "text"), [(0.95, "Yes."), (0.7, "")])
+def test_a_lone_word_that_the_closing_window_skips_is_kept_if_the_model_was_sure(confidence, text):
+    assert settled_text(heard("Yes.", 3.4, confidence=confidence), heard("", 4)) == text
+
+
 def test_a_word_made_up_at_a_windows_end_is_taken_back():
     assert settled_text(heard("a similar process, were", 4.2), heard("a similar process.", 5)) == (
         "a similar process."

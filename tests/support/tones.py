@@ -112,7 +112,7 @@ class ToneBackend:
     """Reads what `speak` says."""
 
     device, uses_host_cores, depth, live, live_rows = "tones", False, 1, None, 0
-    hop_seconds = 0.96
+    hop_seconds, log_prob = 0.96, -0.1
     checkpoint, spoken_tokens, token_frames = CHECKPOINT, 2 * COUNT, 4
 
     def __init__(self, max_clip_seconds=10, sentences=False):
@@ -160,7 +160,7 @@ class ToneBackend:
             ids[0] = ids[0] % COUNT + 2 * COUNT
             ids, frames = np.append(ids, 3 * COUNT), np.append(frames, frames[-1])
         durations = np.full_like(frames, self.token_frames)
-        return Tokens(ids, frames + first_frame, durations, np.full(len(ids), -0.1, np.float32))
+        return Tokens(ids, frames + first_frame, durations, np.full(len(ids), self.log_prob, np.float32))
 
     def memory_bytes(self):
         return 123_456

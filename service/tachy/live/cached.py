@@ -2,12 +2,16 @@
 
 from typing import ClassVar
 
+from tachy.live.levels import CONTEXT_SECONDS
 from tachy.live.listener import Heard, Turn
 from tachy.pipeline.pipeline import Pipeline
 from tachy.text.detokenize import Speller, ending_by
 from tachy.text.transcript import Word
 from tachy_engines.backend import Samples, Tokens
 from tachy_engines.config import SAMPLE_RATE
+
+SPEECH_KEPT_SECONDS = 1.0
+"""Before the last word, to tell a pause by. Earlier audio is dropped without being measured."""
 
 
 class CachedListener:
@@ -16,7 +20,8 @@ class CachedListener:
     GROWING: ClassVar[bool] = True
 
     def __init__(self, pipeline: Pipeline, turn: Turn) -> None:
-        self._report, offset = turn.report, turn.offset
+        self._report, self._levels, offset = turn.report, turn.levels, turn.offset
+        self._forget_at = offset / SAMPLE_RATE
         self._speller = Speller(pipeline.alphabet, offset)
         self._frame_samples = pipeline.alphabet.frame_samples
         self._offset = self._end = offset
@@ -39,8 +44,13 @@ class CachedListener:
     def _on_tokens(self, tokens: Tokens | None, frames_done: int, finished: bool) -> None:
         """Runs on the device's thread for every chunk of every stream."""
         until = (self._offset + frames_done * self._frame_samples) / SAMPLE_RATE
+        if until >= self._forget_at:
+            self._forget_at = until + SPEECH_KEPT_SECONDS / 2
+            last_word = self._open[0].start if self._open else until
+            self._levels.forget(max(last_word - SPEECH_KEPT_SECONDS, until - 2 * CONTEXT_SECONDS))
         if tokens is None and not self._finishing and not finished:
-            self._tell(Heard(until, [], None))
+            if self._report(Heard(until, [], None)):
+                self._start_next_word()
             return
         settled: list[Word] = []
         attached = False
@@ -55,12 +65,13 @@ class CachedListener:
         heard = Heard(until, settled, self._open, self._speller.language, attached=attached)
         if finished:
             heard = heard._replace(settled=settled + self._open, last=True, error=self._slot.failure)
-        self._tell(heard)
-
-    def _tell(self, heard: Heard) -> None:
         if self._report(heard):
-            self._speller.forget_open_word()
-            self._open, self._open_is_final, self._rest_start = [], True, None
+            self._start_next_word()
+
+    def _start_next_word(self) -> None:
+        """The open one was made final as it stood."""
+        self._speller.forget_open_word()
+        self._open, self._open_is_final, self._rest_start = [], True, None
 
     def _keep_only_the_rest(self, settled: list[Word], tokens: Tokens) -> bool:
         """The speller's first word went out in a final. Leave only what has been added to it since.

@@ -1,6 +1,7 @@
 """How loud a stream's last seconds were, and so where it paused. Times are seconds of the stream."""
 
 import threading
+from collections import deque
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,43 +16,56 @@ KEPT_FRAMES = 2000
 """More than a window and the audio that may wait behind it."""
 CONTEXT_SECONDS = 8.0
 """A frame is loud or quiet by comparison with so much audio."""
-BELOW_SPEECH = 10 ** (-26 / 10)
+BELOW_SPEECH = 10 ** (-25 / 10)
 """Breaths and echoes are further below the loudest frames than this."""
 ABOVE_NOISE = 10 ** (7 / 10)
 """Steady noise stays this close to its own quiet moments, and speech does not."""
 FAINT_POWER = 10 ** (-42 / 10)
 
-_LAG = 3
-_FRAME_BYTES = 4 * FRAME
-_MOST_UNMEASURED_BYTES = 50 * _FRAME_BYTES
+_LAGS = (3, 16)
+"""Differences over these leave out rumble and a constant offset. One stresses hisses, the other vowels."""
+_LEAD = max(_LAGS)
+_LEAD_BYTES, _FRAME_BYTES = 4 * _LEAD, 4 * FRAME
 _DIGITAL_SILENCE = 1e-10
 
 Powers = NDArray[np.float32]
 
 
 class Levels:
-    """Thread-safe. An answer depends on the audio up to the time asked about, and not on how that came."""
+    """Thread-safe. An answer depends on the audio up to the time asked about, and not on how that came.
+
+    Audio is only copied until a question needs it, as thousands of streams may share one thread.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._unmeasured = bytearray()
+        self._unmeasured = deque([bytes(_LEAD_BYTES)])
+        self._unmeasured_from = -_LEAD_BYTES
+        """In bytes of the stream."""
         self._powers: Powers = np.empty(0, np.float32)
-        self._frames = 0
+        self._first = self._end = 0
+        """The frames that may be asked about start at `_first`. Those before `_end` have been measured."""
 
     def add(self, samples: Samples) -> None:
-        """Messages are measured many at a time: a NumPy call for each would cost more than the rest."""
+        self._unmeasured.append(samples.tobytes())
+
+    def forget(self, time: float) -> None:
+        """No later answer depends on what came before. An owner that seldom asks must call this."""
         with self._lock:
-            self._unmeasured += samples.tobytes()
-            if len(self._unmeasured) >= _MOST_UNMEASURED_BYTES:
-                self._measure()
+            self._first = max(self._first, _frame(time))
+            unmeasured, needed = self._unmeasured, self._first * _FRAME_BYTES - _LEAD_BYTES
+            while unmeasured and self._unmeasured_from + len(unmeasured[0]) <= needed:
+                self._unmeasured_from += len(unmeasured.popleft())
 
     def sounding(self, start: float, end: float) -> NDArray[np.bool_]:
         """For each frame, whether it stands out as speech does."""
-        context = np.sort(self._between(end - CONTEXT_SECONDS, end))
-        if not len(context):
-            return np.zeros(0, np.bool_)
-        noise, loud = context.item(len(context) // 20), context.item(-1 - len(context) // 50)
+        noise, loud = self._noise_and_loud(end)
         return self._between(start, end) > max(noise * ABOVE_NOISE, loud * BELOW_SPEECH)
+
+    def is_noisy(self, end: float) -> bool:
+        """Whether the noise is so near the speech that a word may pass for a pause."""
+        noise, loud = self._noise_and_loud(end)
+        return loud < noise * ABOVE_NOISE**2
 
     def pause_before(self, end: float) -> float:
         """How long the audio had been quiet at `end`, as far back as the context goes."""
@@ -61,7 +75,8 @@ class Levels:
     def has_pause(self, start: float, end: float, seconds: float, now: float) -> bool:
         """Whether a pause this long is completed between `start` and `end`."""
         seconds = min(seconds, CONTEXT_SECONDS)
-        sounding = self.sounding(start - seconds, now)[: max(0, _frame(end) - _frame(start - seconds))]
+        sounding = self.sounding(start - seconds, now)
+        sounding = sounding[: max(0, len(sounding) - _frame(now) + _frame(end))]
         quiet_runs = np.diff(np.flatnonzero(np.concatenate([[True], sounding, [True]]))) - 1
         return bool(quiet_runs.max() >= _frame(seconds))
 
@@ -84,23 +99,39 @@ class Levels:
             scores += (totals[high] - totals[low]) / np.maximum(high - low, 1)
         return (first + int(scores.argmin())) * FRAME_SECONDS
 
+    def _noise_and_loud(self, end: float) -> tuple[float, float]:
+        context = np.sort(self._between(end - CONTEXT_SECONDS, end))
+        count = len(context)
+        return (context.item(count // 20), context.item(-1 - count // 50)) if count else (0, 0)
+
     def _between(self, start: float, end: float) -> Powers:
         with self._lock:
-            if _frame(end) > self._frames:
+            if _frame(end) > max(self._first, self._end):
                 self._measure()
-            first = self._frames - len(self._powers)
-            return self._powers[max(0, _frame(start) - first) : max(0, _frame(end) - first)]
+            origin = self._end - len(self._powers)
+            return self._powers[
+                max(0, max(_frame(start), self._first) - origin) : max(0, _frame(end) - origin)
+            ]
 
     def _measure(self) -> None:
-        whole = len(self._unmeasured) // _FRAME_BYTES * _FRAME_BYTES
-        frames = np.frombuffer(self._unmeasured[:whole], np.float32).reshape(-1, FRAME)
-        del self._unmeasured[:whole]
-        if not in_range(frames):
-            frames = repair(frames)
-        changes = frames[:, _LAG:] - frames[:, :-_LAG]  # They leave out rumble and a constant offset.
-        powers = np.einsum("ij,ij->i", changes, changes) / FRAME + _DIGITAL_SILENCE
-        self._powers = np.concatenate([self._powers, powers])[-KEPT_FRAMES:]
-        self._frames += len(powers)
+        if self._first > self._end:
+            self._powers, self._end = self._powers[:0], self._first
+        skipped = self._end * _FRAME_BYTES - _LEAD_BYTES - self._unmeasured_from
+        audio = b"".join([self._unmeasured.popleft() for _ in range(len(self._unmeasured))])
+        count = (len(audio) - skipped - _LEAD_BYTES) // _FRAME_BYTES
+        if count > 0:
+            samples = np.frombuffer(audio, np.float32, _LEAD + count * FRAME, skipped)
+            powers = _powers(samples if in_range(samples) else repair(samples))
+            self._powers, self._end = np.concatenate([self._powers[-KEPT_FRAMES:], powers]), self._end + count
+            audio = audio[skipped + count * _FRAME_BYTES :]
+            self._unmeasured_from += skipped + count * _FRAME_BYTES
+        self._unmeasured.appendleft(audio)
+
+
+def _powers(samples: Samples) -> Powers:
+    """Of the frames after `_LEAD` samples."""
+    hisses, vowels = ((samples[_LEAD:] - samples[_LEAD - lag : -lag]).reshape(-1, FRAME) for lag in _LAGS)
+    return (np.vecdot(hisses, hisses) + np.vecdot(vowels, vowels)) / (2 * FRAME) + _DIGITAL_SILENCE
 
 
 def _frame(time: float) -> int:

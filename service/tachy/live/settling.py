@@ -21,6 +21,7 @@ EDGE_SECONDS = 0.3
 APART_SECONDS = 0.1
 DOUBTFUL = 0.6
 """Words with a lower mean confidence are often made up."""
+SURE = 0.85
 LEAST_RECALL = 0.5
 """A hearing that has a smaller share of the words already known has gone astray."""
 ANCHOR_WORDS = 8
@@ -59,6 +60,8 @@ class Settler:
             own, moved = own[1:], 1
         doubtful = len(pairs) + 1 < LEAST_RECALL * (expected + 1) or (len(own) >= 3 and is_unsure(own))
         matches = [(i - count, j - moved) for i, j in pairs if i >= count and j >= moved]
+        if not own and earlier.words and not is_unsure(earlier.words, SURE):  # A lone "Yes.", skipped.
+            return earlier._replace(own=[], doubtful=doubtful, start=hearing.start, end=hearing.end)
         merged: list[tuple[Word, bool]] = []
         first_old = first_own = 0
         for i, j in [*matches, (len(earlier.words), len(own))]:
@@ -92,8 +95,8 @@ class Settler:
         return words[:count]
 
 
-def is_unsure(words: list[Word]) -> bool:
-    return fmean(word.confidence for word in words) < DOUBTFUL
+def is_unsure(words: list[Word], least: float = DOUBTFUL) -> bool:
+    return fmean(word.confidence for word in words) < least
 
 
 def _ran_away(words: list[Word]) -> bool:
@@ -118,7 +121,7 @@ def _skipped(
         if (agreed or word.end <= earlier.end - EDGE_SECONDS)
         and all(_apart(word, other, hearing) for other in own)
     ]
-    if clear and (len(clear) >= 2 or not hearing.words) and not is_unsure([word for word, _ in clear]):
+    if len(clear) >= 2 and not is_unsure([word for word, _ in clear]):
         return clear
     return [(word, True) for word, agreed in clear if agreed]
 

@@ -15,12 +15,12 @@ from tachy.pipeline.pipeline import Pipeline, Sent
 from tachy.pipeline.repeats import without_runaways
 from tachy.scheduler import Priority
 from tachy.text.transcript import Word
-from tachy_engines.backend import NO_TOKENS, Clip, Samples, Tokens
+from tachy_engines.backend import Clip, Samples, Tokens
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.errors import ModelError
 
-MOST_OVERFLOWS = 3
-"""In fp16 a rare window overflows, and the next one covers it. More than this in a row fail the stream."""
+NUDGE_SECONDS = 0.03
+"""In fp16 a rare window overflows. It is heard once more from this much later, before the stream fails."""
 
 _SAMPLE_BYTES = 4
 
@@ -42,7 +42,7 @@ class WindowedListener:
         self._awaited: Until | None = None
         self._sent: Sent | None = None
         self._finished = self._released = False
-        self._overflows = 0
+        self._nudged = False
         self._resume(None)
 
     def feed(self, samples: Samples) -> None:
@@ -74,7 +74,7 @@ class WindowedListener:
         if self._released:
             return
         try:
-            step = self._steps.send(self._hearing(answer) if isinstance(answer, Window) else answer)
+            step = self._after(answer) if isinstance(answer, Window) else self._steps.send(answer)
             if isinstance(step, Window):
                 self._send(step)
             else:
@@ -103,20 +103,21 @@ class WindowedListener:
         else:
             self._sent.tokens.add_done_callback(lambda _: resume())
 
-    def _hearing(self, window: Window) -> Hearing:
-        sent, self._sent = self._sent, None
+    def _after(self, window: Window) -> Until | Window:
+        """The next step, now that the window has been heard."""
+        sent, self._sent, pipeline = self._sent, None, self._pipeline
         assert sent
-        pipeline = self._pipeline
         try:
-            tokens, self._overflows = without_runaways(sent.result(), pipeline.max_symbols), 0
+            tokens, self._nudged = without_runaways(sent.result(), pipeline.max_symbols), False
         except ModelError:
-            tokens, self._overflows = NO_TOKENS, self._overflows + 1
-            if self._overflows > MOST_OVERFLOWS:
+            if self._nudged:
                 raise
+            self._nudged = True
+            return window._replace(start=window.start + NUDGE_SECONDS)
 
         def words_from(time: float) -> list[Word]:
             late = tokens.frames >= (time * SAMPLE_RATE - sent.start) / pipeline.alphabet.frame_samples
             return pipeline.spell(Tokens._make(column[late] for column in tokens), sent, None)[0]
 
         words, language = pipeline.spell(tokens, sent, None)
-        return Hearing(*window, words, words_from, language)
+        return self._steps.send(Hearing(*window, words, words_from, language))

@@ -24,10 +24,10 @@ LEAST_MOVE, LEAST_LEFT = 1 / 6, 1 / 4
 """As shares of the longest window: how far the start then moves, and how much of the window stays."""
 ONSET_SECONDS = 0.3
 """A word that has gone on for this long shows in a window, and the model's times are about this loose."""
-PAUSE_MARGIN_SECONDS = 0.04
+PAUSE_MARGIN_SECONDS = 0.08
 """The faint end of a word can pass for the start of a pause."""
-LATE_WORD_SECONDS = 0.16
-"""A word that starts further into a pause shows that it was none, but a softer voice."""
+LATE_WORD_SECONDS = 0.35
+"""The model may time the last word before a pause this far into it."""
 WORDLESS_SECONDS, WORDLESS_BEFORE_PAUSE = 1.0, 0.4
 """So much sound without a word is heard again from another start."""
 SEARCH_SECONDS = 1.5
@@ -106,7 +106,7 @@ class Windows:
             self._move_start(end)
         reading = yield from self._best_reading(end, pause_start is not None)
         words = reading.words
-        if pause_start is None or (words and words[-1].start > pause_start + LATE_WORD_SECONDS):
+        if pause_start is None or (words and self._goes_on(words[-1], pause_start, end)):
             settled = settler.settle(reading, closing=False)
             return Heard(end - ONSET_SECONDS, settled, settler.reading.words, self._language)
         alone = not settler.settled or settler.settled[-1].end <= self._closed_until
@@ -115,6 +115,12 @@ class Windows:
         self._closed_until = end
         settled = settler.settle(reading, closing=True)
         return Heard(end, ending_by(min(pause_start, end), settled), [], self._language, paused=True)
+
+    def _goes_on(self, last: Word, pause_start: float, end: float) -> bool:
+        """Whether what seemed a pause is a softer voice, or one in heavy noise."""
+        if last.start > pause_start + LATE_WORD_SECONDS:
+            return True
+        return last.end > pause_start + LATE_WORD_SECONDS / 2 and self._levels.is_noisy(end)
 
     def _move_start(self, end: float) -> None:
         """To the best pause, which if possible leaves every unsettled word whole."""
