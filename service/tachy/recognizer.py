@@ -3,10 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -15,9 +16,11 @@ from tachy.audio import AudioError, AudioSource
 from tachy.live.stream import Stream, StreamOptions, TooManyStreams, prepare
 from tachy.live.utterances import DEFAULT_ENDPOINTING
 from tachy.pipeline.pipeline import Pipeline
-from tachy.pipeline.request import RECORDINGS_ONLY, PreparedRequest, RequestOptions
+from tachy.pipeline.request import DEFAULT_OPTIONS, RECORDINGS_ONLY, PreparedRequest, RequestOptions
 from tachy.recordings.future import JobFuture
+from tachy.recordings.job import Job
 from tachy.recordings.read_ahead import ReadAhead
+from tachy.recordings.routes import start_job
 from tachy.scheduler import AnyScheduler, Priority, Scheduler
 from tachy.system.quota import Quota
 from tachy.text.transcript import Transcript, Word
@@ -67,9 +70,17 @@ class Recognizer:
         self, audio: AudioSource, *, options: RequestOptions | None = None, **keywords: Any
     ) -> Transcript:
         """Transcribe a path, a file's bytes, a binary file or an array at 16 kHz, of any length."""
-        (transcript,) = ReadAhead(self._pipeline, self._prepare(options, keywords), None).run([audio], False)
-        assert isinstance(transcript, Transcript)
-        return transcript
+        news: SimpleQueue[Job] = SimpleQueue()
+        job = start_job(self._pipeline, audio, self._prepare(options, keywords).compile(), None, news.put)
+        try:
+            while job.outcome is None:
+                news.get().collect()
+        finally:
+            if job.outcome is None:
+                job.fail(CancelledError())
+        if isinstance(job.outcome, BaseException):
+            raise job.outcome
+        return job.outcome
 
     @overload
     def transcribe_many(
@@ -98,7 +109,7 @@ class Recognizer:
         if one_array or isinstance(audio, str | bytes | bytearray | os.PathLike) or hasattr(audio, "read"):
             raise OptionError("transcribe_many takes several recordings. Use transcribe, or pass a list.")
         request = self._prepare(options, keywords)
-        return ReadAhead(self._pipeline, request, Priority.BULK).run(audio, return_errors)
+        return ReadAhead(self._pipeline, request).run(audio, return_errors)
 
     def submit(
         self,
@@ -163,5 +174,5 @@ class Recognizer:
 
 def _request_options(options: RequestOptions | None, keywords: dict[str, Any]) -> RequestOptions:
     if options is None:
-        return RequestOptions(**keywords)
+        return RequestOptions(**keywords) if keywords else DEFAULT_OPTIONS
     return replace(options, **keywords) if keywords else options

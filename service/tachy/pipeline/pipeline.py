@@ -1,6 +1,5 @@
 """What recordings and streams share: a clip to the scheduler, its tokens to words, and the threads."""
 
-from concurrent.futures import Future
 from itertools import cycle
 from typing import NamedTuple, Protocol
 
@@ -8,8 +7,9 @@ from tachy.audio.errors import ModelOverflow
 from tachy.audio.process_pool import DecoderPool
 from tachy.audio.silence import audible_span, mean_square
 from tachy.boosting.booster import Booster
-from tachy.pipeline.request import PreparedRequest, RequestOptions
+from tachy.pipeline.request import DEFAULT_OPTIONS, PreparedRequest, RequestOptions
 from tachy.scheduler import AnyScheduler, Priority
+from tachy.scheduler.clip_future import ClipFuture
 from tachy.system.threads import ThreadPool, usable_cores
 from tachy.text.detokenize import Alphabet, Speller, ending_by
 from tachy.text.languages import ModelLanguages
@@ -34,7 +34,7 @@ class Failable(Protocol):
 class Sent(NamedTuple):
     """A clip on its way through the model. `start` and `end` are samples of the recording."""
 
-    tokens: Future[Tokens] | None
+    tokens: ClipFuture | None
     """None for silence, which is not sent."""
     start: int
     end: int
@@ -68,12 +68,15 @@ class Pipeline:
         self.at_work: dict[Failable, None] = {}
         self.closed = False
         self.languages = ModelLanguages(checkpoint)
+        self._default_request = PreparedRequest(DEFAULT_OPTIONS, self.languages, self.booster)
         self._normalizes = not isinstance(encoder, ConformerConfig) or encoder.mel.normalize
         scheduler.on_failure(self._fail_all)
 
     def prepare(self, options: RequestOptions) -> PreparedRequest:
         if self.closed:
             raise RecognizerClosed
+        if options is DEFAULT_OPTIONS:
+            return self._default_request
         return PreparedRequest(options, self.languages, self.booster)
 
     def send(self, clip: Clip, priority: Priority, start: int = 0, power: float | None = None) -> Sent:
@@ -86,10 +89,6 @@ class Pipeline:
         if end - first < len(samples):
             clip = Clip(samples[first:end], clip.phrases, clip.prompt)
         return Sent(self.scheduler.submit(clip, priority), start + first, start + end)
-
-    def words(self, sent: Sent, channel: int | None = None) -> tuple[list[Word], str | None]:
-        """Wait for a clip's words, and the language that the model named."""
-        return self.spell(sent.result(), sent, channel)
 
     def spell(self, tokens: Tokens, sent: Sent, channel: int | None) -> tuple[list[Word], str | None]:
         speller = Speller(self.alphabet, sent.start, channel)

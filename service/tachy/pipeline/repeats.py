@@ -5,6 +5,7 @@ symbols moves it on. Real repeats take time, so they lie on different frames.
 """
 
 import math
+from operator import eq
 
 import numpy as np
 
@@ -16,9 +17,9 @@ MIN_LOOP_LOG_PROB = math.log(0.85)
 
 
 def without_runaways(tokens: Tokens, max_symbols: int) -> Tokens:
-    frames, reach = tokens.frames, max(max_symbols, MIN_LOOP_TOKENS) - 1
-    fills_frame = frames[reach:] == frames[: max(0, len(frames) - reach)]
-    if not np.count_nonzero(fills_frame):
+    frames, reach = tokens.frames.tolist(), max(max_symbols, MIN_LOOP_TOKENS) - 1
+    fills_frame = list(map(eq, frames, frames[reach:]))  # For a clip's few tokens, faster than NumPy.
+    if True not in fills_frame:
         return tokens
     ids, keep = tokens.ids.tolist(), np.ones(len(frames), np.bool_)
     for first in np.flatnonzero(fills_frame).tolist():

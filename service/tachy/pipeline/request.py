@@ -80,6 +80,9 @@ def track_choice(track: int | None, language: str | None) -> TrackChoice:
     return TrackChoice(track, None if code in DETECT else code)
 
 
+DEFAULT_OPTIONS = RequestOptions()
+
+
 class PreparedRequest:
     """Options, and what one model makes of them. Many recordings may share it."""
 

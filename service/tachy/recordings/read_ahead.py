@@ -25,8 +25,8 @@ class ReadAhead:
     """The jobs between the input and the output. Only the caller's thread touches it, and collects
     their words: a third thread would take the GIL from the device's."""
 
-    def __init__(self, pipeline: Pipeline, request: PreparedRequest, priority: Priority | None) -> None:
-        self._pipeline, self._request, self._priority = pipeline, request.compile(), priority
+    def __init__(self, pipeline: Pipeline, request: PreparedRequest) -> None:
+        self._pipeline, self._request = pipeline, request.compile()
         full_queue = pipeline.scheduler.full_queue_samples
         # A CPU is far slower than decoding. There, more long files at once would only finish later.
         max_reading = 2 if pipeline.scheduler.uses_host_cores else 2 * pipeline.readers.count
@@ -54,7 +54,7 @@ class ReadAhead:
                     except Exception as error:  # What came before it is still owed to the caller.
                         more, input_error = False, error
                     else:
-                        job = start_job(self._pipeline, source, self._request, self._priority, news.put)
+                        job = start_job(self._pipeline, source, self._request, Priority.BULK, news.put)
                         jobs.append(job)
                         phase, load = counted[job] = job.load
                         loads[phase] += load

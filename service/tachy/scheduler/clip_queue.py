@@ -3,11 +3,12 @@
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple
 
-from tachy_engines.backend import BatchShape, Clip, Tokens
+from tachy.scheduler.clip_future import ClipFuture
+from tachy_engines.backend import BatchShape, Clip
 from tachy_engines.phrase_graph import GraphRoom
 
 
@@ -25,7 +26,7 @@ WORTH_QUEUING = 0.8
 
 class QueuedClip(NamedTuple):
     clip: Clip
-    future: Future[Tokens]
+    future: ClipFuture
     queued_at: float
     due_batch: int
 
@@ -47,7 +48,7 @@ class ClipQueue:
         self.count = 0
         self.samples = 0
 
-    def add(self, clip: Clip, future: Future[Tokens], now: float) -> None:
+    def add(self, clip: Clip, future: ClipFuture, now: float) -> None:
         queue = self._classes[bisect_left(self._lengths, len(clip.samples))]
         queue.append(QueuedClip(clip, future, now, self._batches + self._patience))
         self.count += 1
@@ -55,16 +56,16 @@ class ClipQueue:
 
     def take(self, *, only_full: bool = False, most_samples: int | None = None) -> Batch | None:
         """The fullest batch, unless a clip is overdue. Cancelled clips can leave it empty."""
-        waiting = [index for index, queue in enumerate(self._classes) if queue]
+        waiting = list(compress(range(len(self._classes)), self._classes))
         if not waiting:
             return None
-        fills = {index: self._fill(index) for index in waiting}
-        top = max(waiting, key=fills.__getitem__)
-        if only_full and fills[top] < WORTH_QUEUING:
+        top = max(waiting, key=self._fill) if len(waiting) > 1 else waiting[0]
+        if only_full and self._fill(top) < WORTH_QUEUING:
             return None
-        oldest = min(waiting, key=lambda index: self._classes[index][0].queued_at)
-        if self._classes[oldest][0].due_batch <= self._batches:
-            top = max(oldest, top) if self.count <= self._shapes[top].rows else oldest
+        if len(waiting) > 1:
+            oldest = min(waiting, key=lambda index: self._classes[index][0].queued_at)
+            if self._classes[oldest][0].due_batch <= self._batches:
+                top = max(oldest, top) if self.count <= self._shapes[top].rows else oldest
         self._batches += 1
         rows, length = self._shapes[top]
         if most_samples is not None:

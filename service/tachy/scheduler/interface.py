@@ -1,12 +1,12 @@
 """What a recognizer asks of a scheduler, whether the devices are in this process or in another."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Protocol
 
+from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.clip_queue import Priority
 from tachy.scheduler.live_slot import OnTokens
-from tachy_engines.backend import Clip, Samples, Tokens
+from tachy_engines.backend import Clip, Samples
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.phrase_graph import PhraseGraph
 
@@ -34,7 +34,7 @@ class AnyScheduler(Protocol):
     @property
     def queued_samples(self) -> int: ...
 
-    def submit(self, clip: Clip, priority: Priority = ...) -> Future[Tokens]: ...
+    def submit(self, clip: Clip, priority: Priority = ...) -> ClipFuture: ...
 
     def open_slot(self, phrases: PhraseGraph | None, prompt: int, on_tokens: OnTokens) -> AnySlot: ...
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tachy.scheduler.clip_queue import Batch, ClipQueue, Priority
 from tachy.scheduler.live_slot import LiveBatch, SlotPool
+from tachy.system.threads import guarded
 from tachy_engines.backend import Backend, Step
 from tachy_engines.errors import OptionError
 
@@ -194,11 +195,3 @@ class Replica:
                 if last:
                     slot.open = False
                 guarded(slot.on_tokens, tokens if len(tokens.ids) else None, frames_done, last)
-
-
-def guarded(callback: Callable[..., object], *arguments: object) -> None:
-    """One caller's fault must not stop the device for the others."""
-    try:
-        callback(*arguments)
-    except Exception:
-        log.exception("A callback failed on the device's thread")

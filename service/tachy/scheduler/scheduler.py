@@ -4,12 +4,14 @@ import atexit
 import logging
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 
+from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.clip_queue import PATIENCE, ClipQueue, Priority
 from tachy.scheduler.live_slot import LiveSlot, OnTokens, SlotsFull
-from tachy.scheduler.replica import BatchReport, Replica, Shared, guarded
-from tachy_engines.backend import Backend, BatchShape, Clip, Tokens
+from tachy.scheduler.replica import BatchReport, Replica, Shared
+from tachy.system.threads import guarded
+from tachy_engines.backend import Backend, BatchShape, Clip
 from tachy_engines.errors import DeviceError, OptionError, TachyError
 from tachy_engines.phrase_graph import MAX_GRAPH_BYTES, PhraseGraph
 
@@ -57,13 +59,13 @@ class Scheduler:
     def memory_bytes(self) -> int:
         return sum(backend.memory_bytes() for backend in self._backends)
 
-    def submit(self, clip: Clip, priority: Priority = Priority.BULK) -> Future[Tokens]:
+    def submit(self, clip: Clip, priority: Priority = Priority.BULK) -> ClipFuture:
         if len(clip.samples) > self.max_clip_samples:
             raise ValueError(
                 f"A clip of {len(clip.samples)} samples has to be cut to {self.max_clip_samples}."
             )
         _check_size(clip.phrases)
-        future: Future[Tokens] = Future()
+        future = ClipFuture()
         shared, now = self._shared, time.monotonic()
         with shared.lock:
             if not shared.stopping:

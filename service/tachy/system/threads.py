@@ -30,12 +30,17 @@ class ThreadPool:
 
     def _work(self) -> None:
         while (task := self._tasks.get()) is not None:
-            try:
-                task()
-            except Exception:
-                log.exception("A background task failed")
+            guarded(task)
             del task  # It may hold audio, and the next one may be long in coming.
         self._tasks.put(None)
+
+
+def guarded(callback: Callable[..., object], *arguments: object) -> None:
+    """One caller's fault must not stop a thread that serves the others."""
+    try:
+        callback(*arguments)
+    except Exception:
+        log.exception("A callback failed on the thread %s", threading.current_thread().name)
 
 
 def usable_cores() -> int:

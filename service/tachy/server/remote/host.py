@@ -5,7 +5,6 @@ import socket
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,11 +12,12 @@ from queue import Empty, SimpleQueue
 
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Priority, Scheduler
+from tachy.scheduler.clip_future import ClipFuture
 from tachy.server.remote import wire
 from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.host_slots import HostedSlot, Slots
 from tachy.system.processes import frame, receive_frame, send_some
-from tachy_engines.backend import Clip, Samples, Tokens
+from tachy_engines.backend import Clip, Samples
 from tachy_engines.phrase_graph import PhraseGraph
 
 log = logging.getLogger("tachy")
@@ -105,7 +105,7 @@ class ProxyLink:
         self.outbox: deque[wire.Message] = deque()
         self._host, self._link, self._wake = host, link, wake
         self._unsent: list[memoryview] = []
-        self._futures: dict[int, Future[Tokens]] = {}
+        self._futures: dict[int, ClipFuture] = {}
         self._slots: dict[int, HostedSlot] = {}
         self._graphs: dict[int | None, PhraseGraph | None] = {None: None}
         self._reader = threading.Thread(target=self._read, name="tachy-from-proxy", daemon=True)
@@ -185,7 +185,7 @@ class ProxyLink:
             host.publish_queue()
             host.counters.add(self.worker_id, Count.SAMPLES_ARRIVED, clip_samples)
 
-    def _answer(self, number: int, future: Future[Tokens]) -> None:
+    def _answer(self, number: int, future: ClipFuture) -> None:
         del self._futures[number]
         if future.cancelled():
             return

@@ -6,7 +6,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -14,13 +13,14 @@ from queue import SimpleQueue
 import numpy as np
 
 from tachy.scheduler import Priority
+from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.live_slot import OnTokens
-from tachy.scheduler.replica import guarded
 from tachy.server.remote import wire
 from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.proxy_slot import RemoteSlot
 from tachy.system.processes import receive_frame, send_frame
-from tachy_engines.backend import Clip, Tokens
+from tachy.system.threads import guarded
+from tachy_engines.backend import Clip
 from tachy_engines.errors import DeviceError, OptionError, TachyError
 from tachy_engines.phrase_graph import MAX_GRAPH_BYTES, PhraseGraph
 
@@ -46,7 +46,7 @@ class RemoteScheduler:
         self._lock = threading.Lock()
         self._refusal: BaseException | None = None
         self._numbers = itertools.count()
-        self._futures: dict[int, Future[Tokens]] = {}
+        self._futures: dict[int, ClipFuture] = {}
         self._slots: dict[int, RemoteSlot] = {}
         self._graphs: weakref.WeakKeyDictionary[PhraseGraph, int] = weakref.WeakKeyDictionary()
         self._outbox: SimpleQueue[tuple[wire.Message, memoryview | None] | None] = SimpleQueue()
@@ -61,12 +61,12 @@ class RemoteScheduler:
         arrived = counters.total(Count.SAMPLES_ARRIVED)
         return counters[HostValue.QUEUED_SAMPLES] + max(0, counters.total(Count.SAMPLES_SENT) - arrived)
 
-    def submit(self, clip: Clip, priority: Priority = Priority.BULK) -> Future[Tokens]:
+    def submit(self, clip: Clip, priority: Priority = Priority.BULK) -> ClipFuture:
         count = len(clip.samples)
         if count > self.max_clip_samples:
             raise ValueError(f"A clip of {count} samples has to be cut to {self.max_clip_samples}.")
         audio = np.ascontiguousarray(clip.samples, np.float32).view(np.uint8).data
-        future: Future[Tokens] = Future()
+        future = ClipFuture()
         with self._lock:
             if self._refusal:
                 future.set_exception(self._refusal)
@@ -119,9 +119,8 @@ class RemoteScheduler:
             weakref.finalize(graph, self._post, (wire.FORGET, number), None)
         return self._graphs[graph]
 
-    def _withdraw(self, number: int, future: Future[Tokens]) -> None:
+    def _withdraw(self, number: int, future: ClipFuture) -> None:
         if self._futures.pop(number, None):  # Still there, so it was cancelled.
-            future.set_running_or_notify_cancel()
             self._post((wire.CANCEL, number), None)
 
     def _release(self, number: int) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tachy.scheduler.live_slot import OnTokens
-from tachy.scheduler.replica import guarded
 from tachy.server.remote import wire
+from tachy.system.threads import guarded
 from tachy_engines.backend import Samples
 from tachy_engines.live_layout import LiveLayout
 
