@@ -65,9 +65,17 @@ class Job:
         """Take the final words through the word stage, and end the job after the last."""
         with self._collecting:
             try:
-                channels = self._channels
-                finished = self.outcome is None and [self._collect_channel(*one) for one in channels]
-                if finished and all(finished):
+                channels, finished = self._channels, 0
+                for hearing, stage, words in channels:
+                    while (new := hearing.next_words()) is not None:
+                        if stage and (new or hearing.finished):
+                            stage.language = hearing.language or stage.language
+                            new = stage.settle(new, inf if hearing.finished else new[-1].end)
+                        words += new
+                        if new and self._on_words:
+                            self._on_words(new)
+                    finished += hearing.finished
+                if channels and finished == len(channels):
                     self._end(self._transcript(channels))
             except Exception as error:
                 self.fail(error)
@@ -80,28 +88,13 @@ class Job:
                 hearing.cancel()
             self.announce()
 
-    def _collect_channel(self, hearing: ChannelHearing, stage: WordStage | None, words: list[Word]) -> bool:
-        while True:
-            new, finished = hearing.next_words(), hearing.finished
-            if new is None and not finished:
-                return False
-            if stage and (new or finished):
-                stage.language = hearing.language or stage.language
-                new = stage.settle(new or [], new[-1].end if new and not finished else inf)
-            if new:
-                words += new
-                if self._on_words:
-                    self._on_words(new)
-            if finished:
-                return True
-
     def _transcript(self, channels: list[tuple[ChannelHearing, WordStage | None, list[Word]]]) -> Transcript:
         request, transcripts = self.request, []
         warnings = self.audio_warnings + request.warnings
-        if request.filters:
-            warnings += tuple({text: None for _, stage, _ in channels if stage for text in stage.warnings})
-        for hearing, _, _ in channels:
-            warnings += hearing.warnings
+        for hearing, stage, _ in channels:
+            for warning in (stage.warnings if stage else ()) + hearing.warnings:
+                if warning not in warnings:
+                    warnings += (warning,)
         for hearing, _, words in channels:
             duration, language = (hearing.length or 0) / SAMPLE_RATE, hearing.language or request.language
             transcripts.append(Transcript(join_words(words), words, duration, language, warnings))

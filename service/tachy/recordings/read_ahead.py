@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable
 from concurrent.futures import CancelledError
 from operator import lt
 from queue import SimpleQueue
+from time import monotonic
 
 from tachy.audio import AudioError, AudioSource
 from tachy.pipeline.pipeline import Pipeline
@@ -19,6 +20,9 @@ MAX_UNYIELDED = 16_384
 QUEUES_UNYIELDED = 8
 """Batches finish out of order, so reading goes on past a recording that is not done, but only for so many
 times the audio that fills the device's queue."""
+TURN_SECONDS = 0.002
+"""Starting jobs and yielding results each get this long in turn, so that neither holds up the other.
+One job a turn would cost more, as each clip's samples push the code out of the processor's cache."""
 
 
 class ReadAhead:
@@ -46,7 +50,8 @@ class ReadAhead:
         more, input_error = True, None
         try:
             while more or jobs:
-                if started := more and len(jobs) < MAX_UNYIELDED and all(map(lt, loads, self._limits)):
+                until = monotonic() + TURN_SECONDS
+                while room := more and len(jobs) < MAX_UNYIELDED and all(map(lt, loads, self._limits)):
                     try:
                         source = next(remaining)
                     except StopIteration:
@@ -58,17 +63,20 @@ class ReadAhead:
                         jobs.append(job)
                         phase, load = counted[job] = job.load
                         loads[phase] += load
-                if jobs and (outcome := jobs[0].outcome) is not None:
+                    if monotonic() > until:
+                        break
+                if not room and jobs and jobs[0].outcome is None:
+                    self._note(news.get())
+                for _ in range(news.qsize()):
+                    self._note(news.get())
+                until = monotonic() + TURN_SECONDS
+                while jobs and (outcome := jobs[0].outcome) is not None and monotonic() < until:
                     phase, load = counted.pop(jobs.popleft())
                     loads[phase] -= load
                     if isinstance(outcome, Transcript) or (return_errors and isinstance(outcome, AudioError)):
                         yield outcome
                     else:
                         raise outcome
-                elif not started:
-                    self._note(news.get())
-                if not news.empty():
-                    self._note(news.get())
             if input_error:
                 raise input_error
         finally:
@@ -82,10 +90,8 @@ class ReadAhead:
             job.collect()
             now, outcome = job.load, job.outcome
             if outcome is not None:
-                now = (
-                    Phase.DONE,
-                    int(outcome.duration * SAMPLE_RATE) if isinstance(outcome, Transcript) else 0,
-                )
+                seconds = outcome.duration if isinstance(outcome, Transcript) else 0
+                now = Phase.DONE, int(seconds * SAMPLE_RATE)
             self._counted[job] = now
             self._loads[before[0]] -= before[1]
             self._loads[now[0]] += now[1]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
+from math import inf
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from tachy.recordings.reading import Reading
 from tachy.scheduler import Priority
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 def start_job(
@@ -52,13 +55,13 @@ def start_job(
 
 def _power_if_ready(job: Job, array: Samples) -> float | None:
     """The mean square of an array that needs no converting, repairing or cutting."""
-    max_seconds = job.request.options.limits.max_seconds
+    options = job.request.options
     if (
-        array.dtype == np.float32
-        and not job.request.options.track
+        array.dtype == _FLOAT32
+        and not options.track
         and array.ndim == 1
         and array.flags.c_contiguous
-        and (max_seconds is None or len(array) <= max_seconds * SAMPLE_RATE)
+        and len(array) <= (options.limits.max_seconds or inf) * SAMPLE_RATE
         and len(array) <= job.pipeline.scheduler.max_clip_samples
         and (power := mean_square(array)) <= 1
     ):

@@ -84,13 +84,8 @@ class Speller:
         words: list[Word] = []
         actions, step = self._alphabet.actions, self._alphabet.frame_samples
         offset, channel = self._offset, self._channel
-        text, start, end, lowest, spaces = (
-            self.open_text,
-            self._start,
-            self._end,
-            self._log_prob,
-            self._spaces,
-        )
+        text, spaces = self.open_text, self._spaces
+        start, end, lowest = self._start, self._end, self._log_prob
         ids, frames, spans, log_probs = tokens
         for token, frame, span, log_prob in zip(  # noqa: B905
             ids.tolist(), frames.tolist(), spans.tolist(), log_probs.tolist()
@@ -105,7 +100,8 @@ class Speller:
                 if text:
                     begins, ends = (offset + start * step) / SAMPLE_RATE, (offset + end * step) / SAMPLE_RATE
                     words.append(_new(Word, (text, begins, ends, exp(lowest), channel)))
-                text, start, end, lowest, spaces = letters, frame, frame + span, log_prob, 0
+                text, start, end = letters, frame, frame + span  # Three at a time need no tuple.
+                lowest, spaces = log_prob, 0
             elif action == SPACE:
                 spaces += 1
             elif action == WRITES and text and not spaces and letters in self._alphabet.plain_closers:
@@ -116,13 +112,8 @@ class Speller:
                 self._write(action, letters, frame, span, log_prob, words)
                 text, start, end, lowest = self.open_text, self._start, self._end, self._log_prob
                 spaces = self._spaces
-        self.open_text, self._start, self._end, self._log_prob, self._spaces = (
-            text,
-            start,
-            end,
-            lowest,
-            spaces,
-        )
+        self.open_text, self._spaces = text, spaces
+        self._start, self._end, self._log_prob = start, end, lowest
         return list(map(_with_sigma_checked, words)) if self._wrote_sigma else words
 
     def open_word(self) -> list[Word]:

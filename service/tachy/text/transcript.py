@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple, cast
 
 from tachy.text.language_detection import detect_language
@@ -16,6 +17,7 @@ MAX_SEGMENT_SECONDS = 30.0
 UNSPACED_SCRIPTS = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 """Chinese and Japanese, as ranges for a character class. They put no space between words."""
 
+_TEXT = itemgetter(0)
 _SPACE_IN_UNSPACED_TEXT = re.compile(f"(?<=[{UNSPACED_SCRIPTS}]) (?=[{UNSPACED_SCRIPTS}])")
 _SENTENCE_END = re.compile("[.?!\u2026\u3002\uff01\uff1f\u061f\u0964][\"')\\]\u201d\u2019\u00bb]*$")
 _CLOSING_MARKS = re.compile("[)\\]\u201d\u00bb]+")
@@ -98,7 +100,7 @@ def with_warnings(transcript: Transcript, warnings: tuple[str, ...]) -> Transcri
 
 
 def join_words(words: Iterable[Word]) -> str:
-    text = " ".join([word[0] for word in words])
+    text = " ".join(map(_TEXT, words))
     return text if text.isascii() else _SPACE_IN_UNSPACED_TEXT.sub("", text)
 
 
