@@ -56,7 +56,8 @@ class Peer:
             pad_token_id=blank,
             suppress_tokens=list(range(blank + 1, self._head.outputs)) or None,
         )
-        return [self._vocabulary.decode(row[row < blank].tolist()) for row in output.sequences.cpu().numpy()]
+        rows, surfaces = output.sequences.cpu().numpy(), self._vocabulary.surfaces
+        return ["".join([surfaces[token] for token in row[row < blank].tolist()]).strip() for row in rows]
 
     def _features(self, clips: list) -> tuple[torch.Tensor, torch.Tensor]:
         samples = torch.zeros(len(clips), max(map(len, clips)), device="cuda")

@@ -1,15 +1,13 @@
-"""Tokens to text and back."""
+"""What each token writes, and text as tokens."""
 
-import codecs
-import itertools
 import json
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 WORD_MARK = "\u2581"
 UNKNOWN_MARK = "\u2047"
@@ -20,11 +18,8 @@ SIGMA_INSIDE_A_WORD = re.compile(rf"{FINAL_SIGMA}(?=\w)")
 CHARACTERS = (WORD_MARK, "'", *string.ascii_lowercase)
 
 _ENDING_MARKS = ".,:;?!%\u2026\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f\u060c\u061b\u061f\u0964"
-_UNKNOWN_AFTER_GREEK_VOWEL = re.compile(f"(?<=[{''.join(sorted(GREEK_VOWELS))}]){UNKNOWN_TEXT}")
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 _LANGUAGE_TAG = re.compile(r"<([a-z]{2,3}-[A-Z]{2})>")
-# SentencePiece writes one replacement for each bad byte, where Python writes one for each bad sequence.
-codecs.register_error("tachy-each-byte", lambda error: ("\ufffd", error.start + 1))
 
 
 class TokenizerFile(NamedTuple):
@@ -45,20 +40,6 @@ class Vocabulary:
     """Whether a piece such as <0xE2> is one byte of UTF-8."""
     tokenizer: TokenizerFile | None = field(default=None, repr=False)
 
-    def decode(self, ids: Iterable[int]) -> str:
-        """The text of these tokens, without language tags. Part of a transcript decodes as well.
-
-        It is NeMo's, but for the space before an opening mark or a sign, and for a final sigma.
-        """
-        tokens = [int(token) for token in ids]
-        text = self._sentencepiece.decode(tokens) if self._sentencepiece else self._join(tokens)
-        if self.lacks_final_sigma:
-            text = SIGMA_INSIDE_A_WORD.sub(UNKNOWN_MARK, _UNKNOWN_AFTER_GREEK_VOWEL.sub(FINAL_SIGMA, text))
-        text = self._needless_space.sub("", text)
-        if self.language_tags:
-            text = self._written_tags.sub("", text).strip()
-        return text
-
     def encode(self, text: str) -> list[int]:
         """The tokens of `text`, as in training. What cannot be spelt is `unknown`, or else left out."""
         return self._encoder(text)
@@ -67,13 +48,13 @@ class Vocabulary:
     def surfaces(self) -> tuple[str, ...]:
         """What each piece writes, with its leading space. Half a character, being a byte, shows as U+FFFD."""
         return tuple(
-            "" if token in self.language_tags else part.decode(errors="replace")
-            for token, part in enumerate(self._utf8)
+            "" if token in self.language_tags else self.written_bytes(token).decode(errors="replace")
+            for token in range(len(self.pieces))
         )
 
     @cached_property
     def starts_word(self) -> tuple[bool, ...]:
-        """Whether each piece writes a space first. `decode` drops that space before a closing mark."""
+        """Whether each piece writes a space first. That space is dropped before a closing mark."""
         return tuple(surface[:1].isspace() for surface in self.surfaces)
 
     @cached_property
@@ -118,43 +99,23 @@ class Vocabulary:
         matches = (_LANGUAGE_TAG.fullmatch(piece) for piece in self.pieces)
         return {token: match[1] for token, match in enumerate(matches) if match}
 
-    @cached_property
-    def _utf8(self) -> tuple[bytes, ...]:
-        def written(token: int, piece: str) -> bytes:
-            if token == self.unknown:
-                return UNKNOWN_TEXT.encode()
-            if token in self.control:
-                return b""
-            if self.byte_fallback and (byte := _BYTE_PIECE.fullmatch(piece)):
-                return bytes.fromhex(byte[1])
-            return piece.replace(WORD_MARK, " ").encode()
-
-        return tuple(written(token, piece) for token, piece in enumerate(self.pieces))
-
-    @cached_property
-    def _needless_space(self) -> re.Pattern[str]:
-        """Before a closing mark, and the one that pads an unknown token before any mark."""
-        closing, any_mark = map(_one_of, (self.closing_marks, self.punctuation_marks))
-        return re.compile(rf"\s(?={closing})|(?<={UNKNOWN_MARK})\s(?={any_mark})")
-
-    @cached_property
-    def _written_tags(self) -> re.Pattern[str]:
-        return re.compile(rf"\s*{_LANGUAGE_TAG.pattern}")
-
-    @cached_property
-    def _sentencepiece(self) -> Any:
-        if self.tokenizer is None or self.tokenizer.kind != "sentencepiece":
-            return None
-        from sentencepiece import SentencePieceProcessor
-
-        return SentencePieceProcessor(model_proto=self.tokenizer.data)
+    def written_bytes(self, token: int) -> bytes:
+        if token == self.unknown:
+            return UNKNOWN_TEXT.encode()
+        if token in self.control:
+            return b""
+        if self.byte_fallback and (byte := _BYTE_PIECE.fullmatch(self.pieces[token])):
+            return bytes.fromhex(byte[1])
+        return self.pieces[token].replace(WORD_MARK, " ").encode()
 
     @cached_property
     def _encoder(self) -> Callable[[str], list[int]]:
         if self.tokenizer is None:
             return self._longest_first
-        if self._sentencepiece:
-            return self._sentencepiece.encode
+        if self.tokenizer.kind == "sentencepiece":
+            from sentencepiece import SentencePieceProcessor
+
+            return SentencePieceProcessor(model_proto=self.tokenizer.data).encode
         from tokenizers import Tokenizer
 
         # Added tokens, such as the default model's digits, would cut the text up and move its spaces.
@@ -172,19 +133,6 @@ class Vocabulary:
     def _ids(self) -> dict[str, int]:
         return {piece: token for token, piece in enumerate(self.pieces)}
 
-    def _join(self, tokens: list[int]) -> str:
-        """What SentencePiece would write, for a vocabulary that came without its model."""
-        parts: list[bytes] = []
-        for token in tokens:
-            part = self._utf8[token]
-            if not parts and self.pieces[token].startswith(WORD_MARK):
-                part = part[1:]
-            if parts or part:
-                parts.append(part)
-        # A piece that writes nothing still ends a run of bytes.
-        runs = itertools.groupby(parts, key=bool)
-        return "".join(b"".join(run).decode(errors="tachy-each-byte") for _, run in runs)
-
     def _longest_first(self, text: str) -> list[int]:
         tokens: list[int] = []
         for word in text.split():
@@ -196,11 +144,6 @@ class Vocabulary:
                     tokens.append(token)
                 rest = rest[size or 1 :]
         return tokens
-
-
-def _one_of(characters: Iterable[str]) -> str:
-    """A pattern, which matches nothing if there are none."""
-    return f"[{escaped}]" if (escaped := re.escape("".join(sorted(characters)))) else "(?!)"
 
 
 def _is_special(piece: str) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from support.reference_text import decode
 from support.servers import wait_until
 from support.tiny_models import OPTIONS, babble, tiny_model
 from support.tones import BeepBackend, beeps
@@ -38,7 +39,7 @@ def proxies(recognizer, count=1):
 def test_files_and_streams_give_what_they_give_in_one_process(kind):
     checkpoint, audio = tiny_model(kind), babble(np.random.default_rng(1), 70_001)
     local = Recognizer(checkpoint, Scheduler([partial(open_backend, checkpoint, "cpu", OPTIONS)]))
-    boost = [checkpoint.vocabulary.decode([5, 6, 7])]
+    boost = [decode(checkpoint.vocabulary, [5, 6, 7])]
 
     def hear(recognizer):
         with recognizer.stream(boost=boost, interim=False) as stream:

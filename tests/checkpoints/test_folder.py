@@ -8,6 +8,7 @@ import pytest
 
 from support.model_files import refusal, transformers_copy
 from support.oracles import FIXTURES, NEMO_FILE, ROOT, TRANSFORMERS_FOLDER
+from support.reference_text import decode
 from tachy_engines.checkpoints import assembly, folder, load_checkpoint
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.folder import DESCRIPTION, save_folder
@@ -38,7 +39,7 @@ def test_version_1_still_reads():
     checkpoint = load_checkpoint(ROOT / "tests" / "fixtures" / "folder-version-1")
     assert checkpoint.config.head.durations == (0, 1, 2)
     assert checkpoint.config.encoder.contexts == ((4, 1), (4, 0))
-    assert checkpoint.vocabulary.decode([2, 0, 3]) == "a b"
+    assert decode(checkpoint.vocabulary, [2, 0, 3]) == "a b"
 
 
 def test_saving_again_replaces_the_model_and_keeps_other_files(tmp_path):

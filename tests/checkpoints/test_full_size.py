@@ -16,6 +16,7 @@ import pytest
 
 from support.greedy_check import could_be_greedy
 from support.oracles import ROOT, Oracle, oracle_names, relative_error
+from support.reference_text import decode
 from tachy_engines.backend import Tokens
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.devices import open_backend
@@ -61,7 +62,7 @@ def test_both_formats_agree_with_nemo_on_the_cpu(shape, scratch, monkeypatch):
     with closing(open_backend(checkpoint, "cpu", options)) as backend:
         (tokens,) = backend.step([clip]).result()
     assert (tokens.ids.tolist(), tokens.frames.tolist()) == (expected["ids"], expected["frames"])
-    assert checkpoint.vocabulary.decode(tokens.ids) == expected["text"]
+    assert decode(checkpoint.vocabulary, tokens.ids) == expected["text"]
     assert could_be_greedy(checkpoint, oracle.arrays["sample.encoded"], tokens, slack=1e-3)
 
 

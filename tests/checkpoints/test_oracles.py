@@ -11,6 +11,7 @@ import pytest
 
 import tachy
 from support.oracles import SAMPLE, Oracle, oracle_names, relative_error
+from support.reference_text import decode
 from tachy_engines.backend import Chunks
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.chunk_size import with_chunk_size
@@ -46,7 +47,7 @@ def assert_same_tokens(tokens, expected, checkpoint):
     if "spans" in expected:
         assert tokens.spans.tolist() == expected["spans"]
     if "text" in expected:
-        assert checkpoint.vocabulary.decode(tokens.ids) == expected["text"]
+        assert decode(checkpoint.vocabulary, tokens.ids) == expected["text"]
 
 
 @pytest.mark.parametrize("name", EVERY)

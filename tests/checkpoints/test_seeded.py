@@ -6,6 +6,7 @@ import soundfile
 
 from seeding.shapes import PUBLISHED_SHAPES
 from seeding.weights import seeded_checkpoint, seeded_vocabulary, seeded_weights
+from support.reference_text import decode
 from tachy.audio import sample_clip_path
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints import load_checkpoint
@@ -58,4 +59,4 @@ def test_every_format_of_a_seeded_model_is_the_same_model(name, tmp_path):
         write(config, seeded_weights(config, 0), seeded_vocabulary(config.head.blank).pieces, path)
         read = load_checkpoint(path)
         assert read.fingerprint == seeded_checkpoint(config, 0).fingerprint
-        assert read.vocabulary.decode(read.vocabulary.encode("a late train")) == "a late train"
+        assert decode(read.vocabulary, read.vocabulary.encode("a late train")) == "a late train"

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from support.oracles import FIXTURES, NEMO_FILE, TRANSFORMERS_FOLDER, Oracle, oracle_names
+from support.reference_text import decode
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
 
@@ -13,7 +14,7 @@ def test_text_and_tokens_are_nemos(name):
     oracle = Oracle(name)
     vocabulary = load_checkpoint(oracle.path).vocabulary
     for ids, text in oracle.expected["decoded"]:
-        assert vocabulary.decode(ids) == text
+        assert decode(vocabulary, ids) == text
     for text, ids in oracle.expected["encoded"]:
         assert vocabulary.encode(text) == ids
 
@@ -26,7 +27,7 @@ def test_pieces_alone_decode_as_sentencepiece_does(path):
     likely = [0, 1, 2, vocabulary.pieces.index("▁"), *vocabulary.encode("ü東 , a")]
     for _ in range(3000):
         ids = generator.choices(generator.choice([likely, range(size)]), k=generator.randrange(8))
-        assert bare.decode(ids) == vocabulary.decode(ids), ids
+        assert decode(bare, ids) == decode(vocabulary, ids), ids
 
 
 def test_both_formats_spell_alike():
@@ -39,8 +40,8 @@ def test_both_formats_spell_alike():
 def test_characters():
     vocabulary = Vocabulary(CHARACTERS)
     assert [vocabulary.pieces[token] for token in vocabulary.encode(" it's  a-b ")] == list("▁it's▁ab")
-    assert vocabulary.decode(vocabulary.encode("it's late")) == "it's late"
-    assert vocabulary.decode([]) == ""
+    assert decode(vocabulary, vocabulary.encode("it's late")) == "it's late"
+    assert decode(vocabulary, []) == ""
 
 
 def test_tables_for_building_words():
@@ -50,4 +51,4 @@ def test_tables_for_building_words():
     assert [token for token, starts in enumerate(vocabulary.starts_word) if starts] == [0, 2, 4, 6]
     assert [token for token, mark in enumerate(vocabulary.is_punctuation) if mark] == [4, 5]
     assert vocabulary.language_tags == {7: "de-DE"}
-    assert vocabulary.decode([1, 2, 3, 4, 6, 8, 9, 6, 7]) == "there, ü"
+    assert decode(vocabulary, [1, 2, 3, 4, 6, 8, 9, 6, 7]) == "there, ü"

@@ -11,6 +11,7 @@ import soundfile
 
 import tachy as library
 from support.command_line import tachy
+from support.reference_text import decode
 from support.tone_speech import untrained_model, utterance
 from tachy.adaptation.clips import choose_set_aside, read_lessons
 from tachy.text.tokenize import Labeller
@@ -192,7 +193,7 @@ def test_a_corpus_in_capitals_is_lowered_alone_or_among_other_clips(texts, taugh
     lessons = read_lessons(
         manifest, replace(load_checkpoint(model), vocabulary=vocabulary), None, pytest.fail
     )
-    assert [vocabulary.decode(lesson.labels) for lesson in lessons] == taught
+    assert [decode(vocabulary, lesson.labels) for lesson in lessons] == taught
 
 
 def test_a_parakeet_file_adapts_by_the_strength_given(tone_manifest, tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.reference_text import decode
 from tachy.alignment.stretches import MAX_NODES, Divider, matching_runs
 from tachy.alignment.words import HeardWord, WrittenWord, heard_words, written_words
 from tachy_engines.lattice.best_path import best_path
@@ -54,7 +55,7 @@ def test_scripts_without_spaces_are_timed_by_the_character():
     vocabulary = Vocabulary((*CHARACTERS, "\u4f60", "\u597d"))
     words = written_words("\u300c\u4f60\u597d\u3002\u300dok, a-b \u2014", vocabulary)
     assert [word.text for word in words] == ["\u300c\u4f60", "\u597d\u3002\u300d", "ok,", "a-b", "\u2014"]
-    assert [vocabulary.decode(word.tokens) for word in words] == ["\u4f60", "\u597d", "ok", "a b", ""]
+    assert [decode(vocabulary, word.tokens) for word in words] == ["\u4f60", "\u597d", "ok", "a b", ""]
 
 
 def test_heard_words_part_at_an_opening_mark_or_a_sign():
@@ -63,7 +64,7 @@ def test_heard_words_part_at_an_opening_mark_or_a_sign():
         vocabulary.pieces.index(piece) for piece in ["▁a", ".", "▁¿", "b", "▁-", "5", "▁", "$", "5", "▁", "."]
     ]
     heard = heard_words(zip(ids, range(len(ids)), strict=True), vocabulary)
-    assert [vocabulary.decode(word.tokens) for word in heard] == ["a.", "¿b", "-5", "$5."]
+    assert [decode(vocabulary, word.tokens) for word in heard] == ["a.", "¿b", "-5", "$5."]
     assert [word.first_frame for word in heard] == [0, 3, 5, 8]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.reference_text import decode
 from tachy.text.detokenize import Alphabet, Speller, ending_by
 from tachy.text.transcript import Word, join_words
 from tachy_engines.backend import Tokens
@@ -52,7 +53,7 @@ def test_words_make_the_vocabularys_text_however_the_tokens_arrive():
         ids = generator.integers(0, len(PIECES), count).astype(np.int32)
         whole = Tokens(ids, np.arange(count), np.ones(count, int), -generator.random(count))
         words, language = spell(whole)
-        assert join_words(words) == " ".join(VOCABULARY.decode(ids).split()), ids
+        assert join_words(words) == " ".join(decode(VOCABULARY, ids).split()), ids
         singly = [Tokens(*(column[index : index + 1] for column in whole)) for index in range(count)]
         assert spell(*singly) == (words, language)
 
@@ -105,7 +106,7 @@ def test_greek_words_make_the_vocabularys_text():
     generator = np.random.default_rng(0)
     for _ in range(1000):
         ids = generator.integers(0, len(GREEK.pieces), generator.integers(1, 8))
-        assert join_words(spell_greek(ids)) == " ".join(GREEK.decode(ids).split()), ids
+        assert join_words(spell_greek(ids)) == " ".join(decode(GREEK, ids).split()), ids
 
 
 def test_a_model_that_has_a_final_sigma_means_something_else_by_the_unknown_token():

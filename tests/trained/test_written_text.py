@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from seeding.weights import seeded_checkpoint
+from support.reference_text import decode
 from support.tiny_models import CONFIGS
 from tachy.alignment.aligner import LOW_CONFIDENCE, Alignment
 from tachy.audio import SAMPLE_RATE, read_audio
@@ -71,7 +72,7 @@ def test_encoding_then_decoding_gives_the_text_back(checkpoint):
     for _ in range(500):
         words = [form.format(*generator.choices(WORDS, k=2)) for form in generator.choices(forms, k=8)]
         ids = np.array(labeller.tokens(" ".join(words)))
-        assert vocabulary.decode(ids) == " ".join(words)
+        assert decode(vocabulary, ids) == " ".join(words)
         speller = Speller(alphabet)
         spelt = speller.spell(Tokens(ids, np.arange(len(ids)), np.ones_like(ids), np.zeros(len(ids))))
         assert [word.word for word in spelt + speller.open_word()] == words

@@ -10,7 +10,9 @@ import numpy as np
 
 from tachy.adaptation.clips import Lesson, choose_set_aside, encode_lessons, read_lessons
 from tachy.batch.manifest import common_language
+from tachy.text.detokenize import Alphabet, Speller
 from tachy.text.languages import ModelLanguages
+from tachy.text.transcript import join_words
 from tachy.text.wer import choose_normalizer, count_errors
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
@@ -131,5 +133,6 @@ def word_error_rate(
     """Of greedy decoding, on (text, the frozen encoder's output) pairs, scored as `tachy eval` does."""
     head, references = Head(checkpoint, options), [text for text, _ in tests]
     decoded = head.decode([head.project(features) for _, features in tests])
-    hypotheses = [checkpoint.vocabulary.decode(tokens.ids.tolist()) for tokens in decoded]
+    alphabet = Alphabet(checkpoint.vocabulary, checkpoint.config.encoder.frame_samples)
+    hypotheses = [join_words(Speller(alphabet).spell_all(tokens)) for tokens in decoded]
     return count_errors(zip(references, hypotheses, strict=True), choose_normalizer(references, language)).wer

@@ -92,7 +92,7 @@ class Pipeline:
 
     def spell(self, tokens: Tokens, sent: Sent, channel: int | None) -> tuple[list[Word], str | None]:
         speller = Speller(self.alphabet, sent.start, channel)
-        words = speller.spell(tokens) + speller.open_word()
+        words = speller.spell_all(tokens)
         return ending_by(sent.end / SAMPLE_RATE, words), speller.language
 
     def close(self) -> None:

@@ -56,7 +56,8 @@ class Alphabet:
 
 
 class Speller:
-    """Joined by spaces, its words are `Vocabulary.decode`'s text with runs of spaces made single.
+    """Joined by spaces, its words are NeMo's text with runs of spaces made single, but for the space
+    before an opening mark or a sign, and for a final sigma.
 
     A word lasts from its first token to the end of its last. Punctuation adds no time to it.
     An unknown token stands for something that the model cannot write, so its word has confidence 0.
@@ -115,6 +116,10 @@ class Speller:
         self.open_text, self._spaces = text, spaces
         self._start, self._end, self._log_prob = start, end, lowest
         return list(map(_with_sigma_checked, words)) if self._wrote_sigma else words
+
+    def spell_all(self, tokens: Tokens) -> list[Word]:
+        """For a clip, whose last word is complete too."""
+        return self.spell(tokens) + self.open_word()
 
     def open_word(self) -> list[Word]:
         """The last word as it stands, if there is one."""
