@@ -17,7 +17,8 @@ from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.devices import open_backend, resolve_devices
 from tachy_engines.encoder import open_encoder
-from tachy_engines.graphs.mel import mel_graph
+from tachy_engines.graphs.builder import Graph
+from tachy_engines.graphs.mel import clip_features
 from tachy_engines.options import EngineOptions
 
 OPTIONS = EngineOptions(precision="fp32", max_clip_seconds=10, batch_seconds=40, threads=1, max_streams=2)
@@ -51,13 +52,22 @@ def assert_same_tokens(tokens, expected, checkpoint):
 
 
 @pytest.mark.parametrize("name", EVERY)
-def test_features(name, shared):
+def test_features(name, shared, tmp_path):
     oracle = Oracle(name)
     checkpoint = load_checkpoint(oracle.path)
     clips = oracle.clips(checkpoint, shared)
     lengths = np.array([len(clip.samples) for clip in clips.values()], np.int32)
     padded = np.stack([np.pad(c.samples, (0, lengths.max() - len(c.samples))) for c in clips.values()])
-    session = onnxruntime.InferenceSession(mel_graph(checkpoint).to_model().SerializeToString())
+    graph, mel = Graph("front end"), checkpoint.config.encoder.mel
+    inputs = (
+        graph.input("samples", np.float32, ["rows", "samples"]),
+        graph.input("lengths", np.int32, ["rows"]),
+    )
+    graph.output(
+        "features", clip_features(*inputs, mel, checkpoint.weights)[0], ["rows", "frames", mel.bands]
+    )
+    graph.save(tmp_path / "graph.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "graph.onnx")
     (features,) = session.run(None, {"samples": padded, "lengths": lengths})
     for clip, found in zip(clips, features, strict=True):
         assert not found[oracle.results[clip]["mel_frames"] :].any()

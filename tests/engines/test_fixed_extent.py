@@ -16,11 +16,11 @@ from tachy_engines.graphs.encoder import encoder_graph
 
 @pytest.mark.parametrize("kind", ["tdt", "cache-aware"])
 @pytest.mark.parametrize("stages", [2, 3, 4])
-def test_each_row_comes_out_as_it_would_alone(kind, stages):
+def test_each_row_comes_out_as_it_would_alone(kind, stages, tmp_path):
     config = replace(CONFIGS[kind], encoder=replace(CONFIGS[kind].encoder, subsampling_stages=stages))
     model, random = seeded_checkpoint(config, seed=1), np.random.default_rng(0)
-    graph = encoder_graph(model, FP32, LONGEST, extent=True).to_model()
-    session, alone = onnxruntime.InferenceSession(graph.SerializeToString()), CpuEncoder(model, OPTIONS)
+    encoder_graph(model, FP32, LONGEST, extent=True).save(tmp_path / "graph.onnx")
+    session, alone = onnxruntime.InferenceSession(tmp_path / "graph.onnx"), CpuEncoder(model, OPTIONS)
     for width, spare in [(10_240, 0), (LONGEST, 5)]:
         lengths, spoilt = [width, width, width - 1, 0, 4000, width, width], 5
         samples = np.stack([babble(random, width) for _ in lengths])

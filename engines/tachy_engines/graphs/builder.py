@@ -171,10 +171,6 @@ class Graph:
         self._nodes.append(helper.make_node(kind, [v.name for v in inputs], names, name=name, **attributes))
         return [Value(self, output, np.dtype(dtype)) for output in names]
 
-    def to_model(self) -> onnx.ModelProto:
-        """With the weights inside; for small graphs."""
-        return self._model([numpy_helper.from_array(array, name) for name, array in self._constants.items()])
-
     def save(self, path: Path) -> None:
         """Write the graph to `path`, and its weights to a file beside it."""
         weights_path = path.with_suffix(".weights")
@@ -196,11 +192,11 @@ class Graph:
                     tensor.external_data.add(key=key, value=str(value))
                 tensors.append(tensor)
                 weights.write(array.data)
-        path.write_bytes(self._model(tensors).SerializeToString())
-
-    def _model(self, tensors: list[onnx.TensorProto]) -> onnx.ModelProto:
         graph = helper.make_graph(self._nodes, self.name, self._inputs, self._outputs, tensors)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+        model = helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION
+        )
+        path.write_bytes(model.SerializeToString())
 
 
 def _describe(name: str, dtype: np.dtype[Any], shape: Sequence[int | str]) -> onnx.ValueInfoProto:

@@ -4,9 +4,9 @@ from functools import reduce
 
 import numpy as np
 
-from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
-from tachy_engines.config import ConformerConfig, MelConfig
-from tachy_engines.graphs.builder import TO_END, Graph, Value, concat
+from tachy_engines.checkpoints.checkpoint import Weights
+from tachy_engines.config import MelConfig
+from tachy_engines.graphs.builder import TO_END, Value, concat
 from tachy_engines.graphs.layers import centre, valid_mask
 
 WHOLE_STEPS = 128
@@ -68,15 +68,3 @@ def clip_features(samples: Value, lengths: Value, config: MelConfig, weights: We
     count = frame_counts.cast(np.float32).unsqueeze(1, 2)
     centred, squares = centre(features, mask, count, axis=1)
     return centred / ((squares / (count - 1).op("Max", 1)).op("Sqrt") + 1e-5), frame_counts
-
-
-def mel_graph(checkpoint: Checkpoint) -> Graph:
-    """The front end alone, to compare with other implementations."""
-    config = checkpoint.config.encoder
-    assert isinstance(config, ConformerConfig)
-    graph = Graph("front end")
-    samples = graph.input("samples", np.float32, ["rows", "samples"])
-    lengths = graph.input("lengths", np.int32, ["rows"])
-    features, _ = clip_features(samples, lengths, config.mel, checkpoint.weights)
-    graph.output("features", features, ["rows", "frames", config.mel.bands])
-    return graph
