@@ -41,7 +41,7 @@ def align(
     from tachy.batch.output import format_of
     from tachy.batch.textfile import read_text
 
-    chosen = format.value if format else format_of(output)
+    chosen = format or format_of(output)
     target = _checked_output(output, audio, text_file) if output and output != "-" else StandardOutput()
     try:
         transcript = _align(audio, read_text(text_file), language, track, model, device, engine)

@@ -2,8 +2,7 @@
 
 import json
 from dataclasses import replace
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -19,13 +18,6 @@ if TYPE_CHECKING:
     from tachy.pipeline.request import RequestOptions
 
 
-class NormalizerName(StrEnum):
-    auto = "auto"
-    english = "english"
-    basic = "basic"
-    none = "none"
-
-
 @options.engine_flags()
 @recognition.request_flags(without=["channels"])
 def eval(
@@ -35,8 +27,9 @@ def eval(
     ],
     live: Annotated[bool, typer.Option("--live", help="Put each recording through a live stream.")] = False,
     normalizer: Annotated[
-        NormalizerName, setting("normalizer", "Whisper's text normalisers. auto goes by the language.")
-    ] = NormalizerName.auto,
+        Literal["auto", "english", "basic", "none"],
+        setting("normalizer", "Whisper's text normalisers. auto goes by the language."),
+    ] = "auto",
     one_pass: Annotated[
         bool, setting("one-pass", "Score what the model writes at first, without second hearings.")
     ] = False,
@@ -49,7 +42,7 @@ def eval(
     from tachy.batch.manifest import common_language
     from tachy.batch.runner import run_batch
     from tachy.batch.writing import StandardOutput
-    from tachy.text.wer import Normalizer, choose_normalizer, count_errors
+    from tachy.text.wer import choose_normalizer, count_errors
 
     if one_pass and live:
         raise OptionError("--one-pass is for whole recordings. Leave out either it or --live.")
@@ -66,10 +59,9 @@ def eval(
     if summary.failed:
         log.warning("%d of %d lines failed, and are not in the score.", summary.failed, len(items))
     language = request.language or common_language(item.entry for item in items if item.entry)
-    chosen = cast(Normalizer, normalizer.value)
-    if normalizer is NormalizerName.auto:
-        chosen = choose_normalizer((reference for reference, _ in pairs), language)
-    errors = count_errors(pairs, chosen)
+    if normalizer == "auto":
+        normalizer = choose_normalizer((reference for reference, _ in pairs), language)
+    errors = count_errors(pairs, normalizer)
     report = {
         "wer": errors.wer if pairs else None,
         **errors._asdict(),
@@ -78,7 +70,7 @@ def eval(
         "audio_seconds": round(summary.audio_seconds, 3),
         "wall_seconds": round(summary.wall_seconds, 4),
         "rtfx": round(summary.audio_seconds / summary.wall_seconds, 2),
-        "normalizer": chosen,
+        "normalizer": normalizer,
         "model": model,
         "device": devices,
         "live": live,

@@ -4,10 +4,9 @@ import inspect
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -21,19 +20,6 @@ if TYPE_CHECKING:
     from tachy.recognizer import Recognizer
 
     Opener = Callable[[], AbstractContextManager[tuple[Transcriber, str]]]
-
-
-class ChannelMode(StrEnum):
-    mix = "mix"
-    separate = "separate"
-
-
-class NumberStyle(StrEnum):
-    digits = "digits"
-
-
-class Redacted(StrEnum):
-    numbers = "numbers"
 
 
 Language = Annotated[str | None, setting("language", "A code such as de or en-US. Detected if left out.")]
@@ -60,10 +46,10 @@ def _read_request(
     language: Language = None,
     track: Track = None,
     channels: Annotated[
-        ChannelMode, setting("channels", "Mix the channels, or transcribe each on its own.")
-    ] = ChannelMode.mix,
+        Literal["mix", "separate"], setting("channels", "Mix the channels, or transcribe each on its own.")
+    ] = "mix",
     numbers: Annotated[
-        NumberStyle | None, setting("numbers", "Write numbers in figures.", panel="Word filters")
+        Literal["digits"] | None, setting("numbers", "Write numbers in figures.", panel="Word filters")
     ] = None,
     replace: Annotated[
         list[str] | None,
@@ -75,7 +61,8 @@ def _read_request(
         ),
     ] = None,
     redact: Annotated[
-        Redacted | None, setting("redact", "Hide every run of three or more digits.", panel="Word filters")
+        Literal["numbers"] | None,
+        setting("redact", "Hide every run of three or more digits.", panel="Word filters"),
     ] = None,
     max_audio_seconds: Annotated[
         float | None, setting("max-audio-seconds", "Refuse a longer recording.", panel="Limits")
@@ -102,11 +89,11 @@ def _read_request(
         boost=phrases,
         language=language or None,
         track=track,
-        channels=channels.value,
+        channels=channels,
         limits=limits,
-        numbers=numbers.value if numbers else None,
+        numbers=numbers,
         replace=parse_replacements(replace or ()),
-        redact=redact.value if redact else None,
+        redact=redact,
     )
 
 

@@ -4,10 +4,9 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import fields
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -25,12 +24,7 @@ if TYPE_CHECKING:
     from tachy.pipeline.request import RequestOptions
     from tachy.recognizer import Recognizer
 
-
-class OutputFormat(StrEnum):
-    text = "text"
-    jsonl = "jsonl"
-    srt = "srt"
-    vtt = "vtt"
+OutputFormat = Literal["text", "jsonl", "srt", "vtt"]
 
 
 def _live(flag: str, help: str) -> Any:
@@ -77,7 +71,7 @@ def transcribe(
     from tachy.batch.inputs import STDIN, list_inputs, stdin_is_piped
     from tachy.batch.output import format_of, open_output
 
-    chosen = format.value if format else format_of(output)
+    chosen = format or format_of(output)
     as_spoken = live and output in (None, "-") and chosen in ("text", "jsonl")
     piped = as_spoken and paths == [STDIN] and stdin_is_piped()
     if live and request.channels == "separate":
