@@ -1,7 +1,7 @@
 """How a model is to be run."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from tachy_engines.errors import OptionError
 
@@ -36,3 +36,11 @@ class EngineOptions:
             value = getattr(self, name)
             if value is not None and not 0 < value < float("inf"):
                 raise OptionError(f"{name} is {value}. Use a positive number, or leave it out.")
+
+
+class ModelChoice(NamedTuple):
+    """What `tachy.load` is given, as one value."""
+
+    model: str
+    device: str
+    engine: EngineOptions

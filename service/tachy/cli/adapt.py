@@ -12,12 +12,11 @@ import typer
 from tachy.batch.writing import StandardOutput, home_expanded, takes_new_files
 from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
-from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import ModelChoice
 
 
-@options.engine_flags(without=["max_streams"])
+@options.model_flags(without=["max_streams"])
 def adapt(
     *,
     manifest: Annotated[
@@ -33,9 +32,7 @@ def adapt(
         setting("strength", "The share of the change to keep. Lower forgets less. By default 0.5."),
     ] = None,
     language: recognition.Language = None,
-    model: options.Model = DEFAULT_MODEL,
-    device: options.Device = options.DEFAULT_DEVICE,
-    engine: EngineOptions,
+    choice: ModelChoice,
 ) -> None:
     """Teach a model your vocabulary and voices, from your own transcribed clips."""
     from tachy_engines.checkpoints import load_checkpoint
@@ -54,10 +51,10 @@ def adapt(
     if output == Path("starter") or str(output).startswith("~"):  # Names that would be read as another place.
         output = output.absolute()
     _check_output(output)
-    device = resolve_one_device(device)
-    checkpoint = load_checkpoint(model)
+    device = resolve_one_device(choice.device)
+    checkpoint = load_checkpoint(choice.model)
     # In a folder with a .nemo file, the new model would be loaded in that one's place.
-    source = checkpoint.folder or home_expanded(model)
+    source = checkpoint.folder or home_expanded(choice.model)
     if output.exists() and source.exists() and output.samefile(source):
         raise OptionError(
             f"{output} holds the model being adapted, which would be lost. Choose another --output."
@@ -71,7 +68,7 @@ def adapt(
         manifest,
         output,
         device,
-        engine,
+        choice.engine,
         steps=steps,
         learning_rate=learning_rate,
         strength=strength,

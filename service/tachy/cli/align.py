@@ -10,15 +10,14 @@ from tachy.batch.writing import StandardOutput, home_expanded, takes_new_files, 
 from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
 from tachy.cli.transcribe import OutputFormat
-from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import ModelChoice
 
 if TYPE_CHECKING:
     from tachy.text.transcript import Transcript
 
 
-@options.engine_flags(without=["max_streams"])
+@options.model_flags(without=["max_streams"])
 def align(
     *,
     audio: Annotated[Path, typer.Argument(metavar="AUDIO", help="An audio or video file.")],
@@ -30,9 +29,7 @@ def align(
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")] = None,
     language: recognition.Language = None,
     track: recognition.Track = None,
-    model: options.Model = DEFAULT_MODEL,
-    device: options.Device = options.DEFAULT_DEVICE,
-    engine: EngineOptions,
+    choice: ModelChoice,
 ) -> None:
     """Time each word of a transcript that you already have."""
     from tachy.audio import AudioError
@@ -44,7 +41,7 @@ def align(
     chosen = format or format_of(output)
     target = _checked_output(output, audio, text_file) if output and output != "-" else StandardOutput()
     try:
-        transcript = _align(audio, read_text(text_file), language, track, model, device, engine)
+        transcript = _align(audio, read_text(text_file), language, track, choice)
     except AudioError as error:
         log.error("%s: %s", audio, error)
         if chosen == "jsonl" and isinstance(target, StandardOutput):
@@ -79,13 +76,7 @@ def _is_writable(file: Path) -> bool:
 
 
 def _align(
-    audio: Path,
-    text: str,
-    language: str | None,
-    track: int | None,
-    model: str,
-    device: str,
-    engine: EngineOptions,
+    audio: Path, text: str, language: str | None, track: int | None, choice: ModelChoice
 ) -> "Transcript":
     from tachy.alignment.aligner import Alignment
     from tachy.audio import open_audio
@@ -96,15 +87,15 @@ def _align(
     from tachy_engines.lattice.head import Head
     from tachy_engines.progress import progress
 
-    device, choice = resolve_one_device(device), track_choice(track, language)
+    device, chosen_track = resolve_one_device(choice.device), track_choice(track, language)
     if audio.is_file() or not audio.exists():  # A pipe can be read only once.
-        with open_audio(audio, track=choice) as reader:
+        with open_audio(audio, track=chosen_track) as reader:
             next(iter(reader), None)
-    checkpoint = load_checkpoint(model)
+    checkpoint = load_checkpoint(choice.model)
     alignment = Alignment(checkpoint, text, language)
     log.info("Using %s on %s.", checkpoint.name, device)
-    with open_encoder(checkpoint, device, engine) as encoder, progress("Seconds heard") as report:
-        return alignment.run(audio, encoder, Head(checkpoint, engine), report, choice)
+    with open_encoder(checkpoint, device, choice.engine) as encoder, progress("Seconds heard") as report:
+        return alignment.run(audio, encoder, Head(checkpoint, choice.engine), report, chosen_track)
 
 
 def _table(transcript: "Transcript") -> bytes:

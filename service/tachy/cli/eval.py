@@ -8,9 +8,8 @@ import typer
 
 from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
-from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import ModelChoice
 
 if TYPE_CHECKING:
     from tachy.batch.formats import Outcome
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     from tachy.pipeline.request import RequestOptions
 
 
-@options.engine_flags()
+@options.model_flags()
 @recognition.request_flags(without=["channels"])
 def eval(
     *,
@@ -34,9 +33,7 @@ def eval(
         bool, setting("one-pass", "Score what the model writes at first, without second hearings.")
     ] = False,
     request: "RequestOptions",
-    model: options.Model = DEFAULT_MODEL,
-    device: options.Device = options.DEFAULT_DEVICE,
-    engine: EngineOptions,
+    choice: ModelChoice,
 ) -> None:
     """Measure the word error rate and the speed on recordings with known text."""
     from tachy.batch.manifest import common_language
@@ -54,7 +51,7 @@ def eval(
             pairs.append((item.entry.text or "", outcome.text))
 
     request = replace(request, second_hearings=not one_pass)
-    with recognition.open_transcriber(model, device, engine, request, live) as (transcriber, devices):
+    with recognition.open_transcriber(choice, request, live) as (transcriber, devices):
         summary = run_batch(items, transcriber, collect)
     if summary.failed:
         log.warning("%d of %d lines failed, and are not in the score.", summary.failed, len(items))
@@ -71,7 +68,7 @@ def eval(
         "wall_seconds": round(summary.wall_seconds, 4),
         "rtfx": round(summary.audio_seconds / summary.wall_seconds, 2),
         "normalizer": normalizer,
-        "model": model,
+        "model": choice.model,
         "device": devices,
         "live": live,
         "one_pass": one_pass,

@@ -14,8 +14,9 @@ from typing import Annotated, Any, get_args
 import typer
 
 from tachy.system.logs import log_to_stderr
+from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import TachyError
-from tachy_engines.options import EngineOptions, Precision
+from tachy_engines.options import EngineOptions, ModelChoice, Precision
 
 SOME_INPUT_FAILED = 1
 WRONG_USAGE = 2
@@ -31,15 +32,6 @@ def setting(name: str, help: str, *, panel: str | None = None, **more: Any) -> A
     """The option `--some-name`, which is also the variable `TACHY_SOME_NAME`."""
     variable = "TACHY_" + name.upper().replace("-", "_")
     return typer.Option(f"--{name}", envvar=variable, help=help, rich_help_panel=panel, **more)
-
-
-def _engine(name: str, help: str, **more: Any) -> Any:
-    return setting(name, help, panel="Model and device", **more)
-
-
-Model = Annotated[str, _engine("model", "starter, a hub id, a .nemo file or a folder.")]
-Device = Annotated[str, _engine("device", "auto, cpu, cuda, cuda:1, cuda:0,1 or cuda:all.")]
-DEFAULT_DEVICE = "auto"
 
 
 def option_group(
@@ -63,18 +55,26 @@ def option_group(
     return decorate
 
 
-def engine_flags(without: Collection[str] = ()) -> Callable[[Command], Command]:
-    """A flag for each field of `EngineOptions`, which the command takes as `engine`."""
-    flags = []
-    for field in fields(EngineOptions):
-        value_type, help = get_args(field.type)
+def model_flags(without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """The model, the device and each field of `EngineOptions`, which the command takes as `choice`."""
+
+    def flag(name: str, default: object, value_type: Any, help: str) -> inspect.Parameter:
         metavar = None
-        if field.name == "precision":  # As text, so that `EngineOptions` words the refusal.
+        if name == "precision":  # As text, so that `EngineOptions` words the refusal.
             value_type, metavar = str | None, "|".join(get_args(Precision))
-        annotation: Any = Annotated[value_type, _engine(field.name.replace("_", "-"), help, metavar=metavar)]
+        option = setting(name.replace("_", "-"), help, panel="Model and device", metavar=metavar)
         kind = inspect.Parameter.KEYWORD_ONLY
-        flags.append(inspect.Parameter(field.name, kind, default=field.default, annotation=annotation))
-    return option_group("engine", EngineOptions, flags, without)
+        return inspect.Parameter(name, kind, default=default, annotation=Annotated[value_type, option])
+
+    def choice(model: str, device: str, **engine: Any) -> ModelChoice:
+        return ModelChoice(model, device, EngineOptions(**engine))
+
+    flags = [
+        flag("model", DEFAULT_MODEL, str, "starter, a hub id, a .nemo file or a folder."),
+        flag("device", "auto", str, "auto, cpu, cuda, cuda:1, cuda:0,1 or cuda:all."),
+        *(flag(field.name, field.default, *get_args(field.type)) for field in fields(EngineOptions)),
+    ]
+    return option_group("choice", choice, flags, without)
 
 
 def register(app: typer.Typer, name: str) -> None:

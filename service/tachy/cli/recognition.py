@@ -12,7 +12,7 @@ import typer
 
 from tachy.cli.options import Command, log, option_group, setting
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import ModelChoice
 
 if TYPE_CHECKING:
     from tachy.batch.runner import Transcriber
@@ -97,22 +97,22 @@ def _read_request(
     )
 
 
-def open_recognizer(model: str, device: str, engine: EngineOptions) -> "Recognizer":
+def open_recognizer(choice: ModelChoice) -> "Recognizer":
     from tachy.recognizer import load
 
-    recognizer = load(model, device, **asdict(engine))
+    recognizer = load(choice.model, choice.device, **asdict(choice.engine))
     log.info("Using %s on %s.", recognizer.checkpoint.name, ", ".join(recognizer.scheduler.devices))
     return recognizer
 
 
 @contextmanager
 def open_transcriber(
-    model: str, device: str, engine: EngineOptions, request: "RequestOptions", live: bool
+    choice: ModelChoice, request: "RequestOptions", live: bool
 ) -> Iterator[tuple["Transcriber", str]]:
     """A source of results for the batch runner, and the devices that it runs on."""
     from tachy.batch.transcribers import live_streams, whole_files
 
-    with open_recognizer(model, device, engine) as recognizer:
+    with open_recognizer(choice) as recognizer:
         yield (
             partial(live_streams if live else whole_files, recognizer, request),
             ", ".join(recognizer.scheduler.devices),
@@ -120,7 +120,7 @@ def open_transcriber(
 
 
 def open_cluster(
-    address: str, model: str, device: str, engine: EngineOptions, request: "RequestOptions"
+    address: str, choice: ModelChoice, request: "RequestOptions"
 ) -> AbstractContextManager[tuple["Transcriber", str]]:
     """As `open_transcriber`, with the replicas on a Ray cluster."""
     try:
@@ -129,4 +129,4 @@ def open_cluster(
         raise OptionError(
             f"--ray needs Ray ({error}). In tachy's folder run `pip install '.[ray]'`."
         ) from None
-    return batch.open_cluster(address, model, device, engine, request)
+    return batch.open_cluster(address, choice, request)

@@ -8,8 +8,7 @@ import typer
 
 from tachy.cli import options
 from tachy.cli.options import log, setting
-from tachy_engines.checkpoints import DEFAULT_MODEL
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import ModelChoice
 
 DEVICE_FAILED = 1
 CORES_A_WORKER, MOST_DEFAULT_WORKERS = 3, 6
@@ -29,7 +28,7 @@ def default_workers(device: str) -> int:
     return max(1, min(usable_cores() // CORES_A_WORKER, MOST_DEFAULT_WORKERS))
 
 
-@options.engine_flags()
+@options.model_flags()
 def serve(
     *,
     host: Annotated[
@@ -66,9 +65,7 @@ def serve(
     drain_seconds: Annotated[
         float | None, _limit("drain-seconds", "How long live streams may go on after SIGTERM.", "5")
     ] = None,
-    model: options.Model = DEFAULT_MODEL,
-    device: options.Device = options.DEFAULT_DEVICE,
-    engine: EngineOptions,
+    choice: ModelChoice,
 ) -> None:
     """Serve OpenAI's and Deepgram's transcription APIs, and a web page."""
     from tachy.api.settings import read_settings
@@ -88,6 +85,7 @@ def serve(
         idle_seconds=idle_seconds,
         drain_seconds=drain_seconds,
     )
+    model, device, engine = choice
     if workers is None:
         first, *others = resolve_devices(device)
         device, workers = device if others else first, default_workers(first)

@@ -12,9 +12,8 @@ import typer
 
 from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
-from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import ModelChoice
 
 if TYPE_CHECKING:
     from tachy.audio import LiveDecoder
@@ -31,7 +30,7 @@ def _live(flag: str, help: str) -> Any:
     return typer.Option(flag, help=help, rich_help_panel="Live")
 
 
-@options.engine_flags()
+@options.model_flags()
 @recognition.request_flags()
 def transcribe(
     *,
@@ -58,9 +57,7 @@ def transcribe(
         str | None, _live("--encoding", "For raw samples on a pipe: s16, s24, s32, u8, f32, mulaw or alaw.")
     ] = None,
     sample_rate: Annotated[int | None, _live("--sample-rate", "Of raw samples. By default 16000.")] = None,
-    model: options.Model = DEFAULT_MODEL,
-    device: options.Device = options.DEFAULT_DEVICE,
-    engine: EngineOptions,
+    choice: ModelChoice,
     ray: Annotated[
         str | None,
         setting("ray", "Run on a Ray cluster: auto, local or HOST:PORT.", panel="Model and device"),
@@ -85,7 +82,7 @@ def transcribe(
             "Raw samples need --encoding and `--live -`, and give text or jsonl on standard output."
         )
 
-    one_stream = partial(recognition.open_recognizer, model, device, engine)
+    one_stream = partial(recognition.open_recognizer, choice)
     items = [] if piped else list_inputs(paths)
     if piped:
         blocks = piped_blocks(_decoder(encoding, sample_rate, request), request.limits, STDIN)
@@ -95,10 +92,10 @@ def transcribe(
         succeeded = _follow(one_stream, request, file_blocks(source, request, name), name, False)
     else:
         opener: recognition.Opener
-        opener = partial(recognition.open_transcriber, model, device, engine, request, live)
+        opener = partial(recognition.open_transcriber, choice, request, live)
         if ray is not None:
-            opener = partial(recognition.open_cluster, ray, model, device, engine, request)
-        settings = _settings(model, request, live)
+            opener = partial(recognition.open_cluster, ray, choice, request)
+        settings = _settings(choice.model, request, live)
         given = [*paths, *map(str, context.params["boost_file"] or ())]
         with closing(open_output(output, items, chosen, settings, overwrite, given)) as results:
             succeeded = _run(items, results, opener)

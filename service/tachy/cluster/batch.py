@@ -24,7 +24,7 @@ from tachy.cluster.shares import divide, path_of
 from tachy.pipeline.request import RequestOptions
 from tachy.text.transcript import Transcript
 from tachy_engines.errors import OptionError, TachyError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import ModelChoice
 
 log = logging.getLogger("tachy")
 
@@ -38,8 +38,9 @@ CONNECT_SECONDS = 10
 
 @contextmanager
 def open_cluster(
-    address: str, model: str, device: str, engine: EngineOptions, request: RequestOptions
+    address: str, choice: ModelChoice, request: RequestOptions
 ) -> Iterator[tuple[Transcriber, str]]:
+    model, device, engine = choice
     checked_device(device)
     if model and model != "starter" and os.path.exists(model):  # noqa: PTH110
         model = str(Path(model).absolute())

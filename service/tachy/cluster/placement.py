@@ -1,21 +1,17 @@
 """What one replica asks of the cluster, and how it opens its model there."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import ray
 
 from tachy.recognizer import Recognizer, load
 from tachy_engines.errors import OptionError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import EngineOptions, ModelChoice
 
 
-@dataclass(frozen=True)
-class Placement:
-    model: str
-    device: str
-    """`cpu` or `cuda`. Ray shows a replica only its own GPU."""
-    engine: EngineOptions
+class Placement(ModelChoice):
+    """Its device is `cpu` or `cuda`. Ray shows a replica only its own GPU."""
 
     @classmethod
     def of(cls, model: str, device: str, engine: EngineOptions) -> Self:
