@@ -31,14 +31,8 @@ def _tachy(
     """Speech to text with transducer models, on TensorRT or ONNX Runtime."""
 
 
-# `register(app, "name")` adds the function `name` of the module `tachy.cli.name`.
-register(app, "serve")
-register(app, "transcribe")
-register(app, "eval")
-register(app, "align")
-register(app, "adapt")
-register(app, "build")
-register(app, "doctor")
+for name in ("serve", "transcribe", "eval", "align", "adapt", "build", "doctor"):
+    register(app, name)
 
 
 def main() -> None:

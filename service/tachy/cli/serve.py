@@ -31,6 +31,7 @@ def default_workers(device: str) -> int:
 @options.model_flags()
 def serve(
     *,
+    context: typer.Context,
     host: Annotated[
         str | None, setting("host", "The address to listen on.", show_default="127.0.0.1")
     ] = None,
@@ -68,23 +69,13 @@ def serve(
     choice: ModelChoice,
 ) -> None:
     """Serve OpenAI's and Deepgram's transcription APIs, and a web page."""
-    from tachy.api.settings import read_settings
+    from tachy.api.settings import ServerSettings, read_settings
     from tachy.recognizer import load
     from tachy.server import single
     from tachy_engines.devices import resolve_devices
 
-    settings = read_settings(
-        host=host,
-        port=port,
-        api_key=api_key,
-        allow_origin=allow_origin or None,
-        max_upload_mb=max_upload_mb,
-        max_audio_seconds=max_audio_seconds,
-        max_queued_seconds=max_queued_seconds,
-        max_requests=max_requests,
-        idle_seconds=idle_seconds,
-        drain_seconds=drain_seconds,
-    )
+    given = {name: context.params[name] for name in ServerSettings.model_fields}
+    settings = read_settings(**given | {"allow_origin": allow_origin or None})
     model, device, engine = choice
     if workers is None:
         first, *others = resolve_devices(device)
