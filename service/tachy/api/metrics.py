@@ -1,11 +1,14 @@
 """Prometheus metrics. Each app has its own registry, so that several can share a process."""
 
+from collections.abc import Sequence
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from tachy.audio import SAMPLE_RATE
 from tachy.scheduler import BatchReport, Scheduler
 
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
+SHARES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
 
 
 class Metrics:
@@ -15,6 +18,9 @@ class Metrics:
 
         def gauge(name: str, meaning: str) -> Gauge:
             return Gauge(name, meaning, registry=registry)
+
+        def histogram(name: str, meaning: str, buckets: Sequence[float], *labels: str) -> Histogram:
+            return Histogram(name, meaning, labels, buckets=buckets, registry=registry)
 
         self.ready = gauge("tachy_ready", "1 while the server takes work")
         self.open_requests = gauge("tachy_open_requests", "Uploads accepted and not yet answered")
@@ -26,31 +32,19 @@ class Metrics:
         )
         audio = Counter("tachy_audio_seconds", "Audio transcribed", ["mode"], registry=registry)
         self._file_audio, self.live_audio = audio.labels("file"), audio.labels("live")
-        self._latency = Histogram(
+        self._latency = histogram(
             "tachy_request_latency_seconds",
             "From a request's headers to the end of its answer, for status 200",
-            ["route"],
-            buckets=SECONDS,
-            registry=registry,
+            SECONDS,
+            "route",
         )
-        self._queue_wait = Histogram(
-            "tachy_queue_wait_seconds",
-            "How long a row waited for its batch",
-            buckets=SECONDS,
-            registry=registry,
+        self._queue_wait = histogram(
+            "tachy_queue_wait_seconds", "How long a row waited for its batch", SECONDS
         )
-        self._batch_fill = Histogram(
-            "tachy_batch_fill_ratio",
-            "A batch's audio as a share of what it could hold",
-            buckets=(0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1),
-            registry=registry,
+        self._batch_fill = histogram(
+            "tachy_batch_fill_ratio", "A batch's audio as a share of what it could hold", SHARES
         )
-        self._batch_rows = Histogram(
-            "tachy_batch_rows",
-            "Rows in a batch",
-            buckets=[2**power for power in range(12)],
-            registry=registry,
-        )
+        self._batch_rows = histogram("tachy_batch_rows", "Rows in a batch", [2**power for power in range(12)])
 
     def count_request(self, route: str, status: int, seconds: float, audio_seconds: float) -> None:
         self._requests.labels(route, status).inc()
