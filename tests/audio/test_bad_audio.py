@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from support.recordings import Pipe, compressed, pitch, plain, rms, sweep, tone, video, with_tracks
-from tachy.audio import AudioError, AudioLimits, AudioTooLong, open_audio, read_audio
+from tachy.audio import AudioError, AudioLimits, AudioTooLong, Excerpt, open_audio, read_audio
 from tachy_engines.errors import OptionError
 
 
@@ -255,7 +255,7 @@ def test_an_hour_is_read_in_bounded_memory(piped):
 def test_limits_are_inclusive_and_count_only_the_excerpt():
     data = plain(tone(2, 44_100), 44_100)
     assert len(read_audio(data, AudioLimits(2, len(data)))) == 32_000
-    assert len(decode(data, limits=AudioLimits(1), offset=0.5, duration=1)[0]) == 16_000
+    assert len(decode(Excerpt(data, 0.5, 1), limits=AudioLimits(1))[0]) == 16_000
     with pytest.raises(AudioTooLong):
         read_audio(tone(2), AudioLimits(1.99))
 

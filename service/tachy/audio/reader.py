@@ -46,12 +46,16 @@ class AudioReader:
     def __init__(
         self,
         source: AudioSource,
-        limits: AudioLimits,
-        offset: float,
-        duration: float | None,
-        separate: bool,
-        track: TrackChoice,
+        limits: AudioLimits = NO_LIMITS,
+        *,
+        separate: bool = False,
+        track: TrackChoice = ANY_TRACK,
     ) -> None:
+        """`source` is a path, a file's bytes, a binary file, or an array at 16 kHz."""
+        offset, duration = (source.offset, source.duration) if isinstance(source, Excerpt) else (0.0, None)
+        for name, value in (("offset", offset), ("duration", duration)):
+            if value is not None and not 0 <= value < _MAX_POSITION_SECONDS:
+                raise AudioError(f"The {name} is {value}. Use seconds, zero or more.")
         self.track = track
         self.warnings: list[str] = []
         self.samples = 0
@@ -178,24 +182,7 @@ class AudioReader:
         return padded
 
 
-def open_audio(
-    source: AudioSource,
-    limits: AudioLimits = NO_LIMITS,
-    offset: float = 0.0,
-    duration: float | None = None,
-    *,
-    separate: bool = False,
-    track: TrackChoice = ANY_TRACK,
-) -> AudioReader:
-    """Read a path, a file's bytes, a binary file, or an array at 16 kHz."""
-    if isinstance(source, Excerpt):
-        if offset or duration is not None:
-            raise TypeError("An Excerpt has its own offset and duration.")
-        offset, duration = source.offset, source.duration
-    for name, value in (("offset", offset), ("duration", duration)):
-        if value is not None and not 0 <= value < _MAX_POSITION_SECONDS:
-            raise AudioError(f"The {name} is {value}. Use seconds, zero or more.")
-    return AudioReader(source, limits, offset, duration, separate, track)
+open_audio = AudioReader
 
 
 def read_audio(source: AudioSource, limits: AudioLimits = NO_LIMITS) -> Samples:

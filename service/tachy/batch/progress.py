@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from tachy.audio import AudioError, open_audio
+from tachy.audio import AudioError, Excerpt, open_audio
 from tachy.batch.inputs import Item
 from tachy_engines.progress import time_left
 
@@ -68,7 +68,7 @@ def _estimated_seconds(items: Sequence[Item]) -> list[float]:
 
 def _stated_seconds(item: Item) -> float:
     try:
-        with open_audio(item.name, offset=item.offset or 0.0) as audio:
+        with open_audio(Excerpt(item.name, item.offset or 0.0)) as audio:
             next(iter(audio), None)
             return audio.expected_seconds or 0.0
     except AudioError:
