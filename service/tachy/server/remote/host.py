@@ -11,7 +11,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from tachy.recognizer import Recognizer
-from tachy.scheduler import Priority, Scheduler
+from tachy.scheduler import AnyScheduler, Priority, Scheduler
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.server.remote import wire
 from tachy.server.remote.counters import Count, HostValue, SharedCounters
@@ -39,12 +39,7 @@ class Host:
         self._greeting = wire.Greeting(
             # A fresh vocabulary has none of the cached tokenizers, which do not pickle.
             replace(checkpoint, weights={}, vocabulary=replace(checkpoint.vocabulary)),
-            scheduler.devices,
-            scheduler.uses_host_cores,
-            scheduler.live,
-            scheduler.hop_seconds,
-            scheduler.max_clip_samples,
-            scheduler.full_queue_samples,
+            {name: getattr(scheduler, name) for name in AnyScheduler.__annotations__},
             recognizer.max_streams,
         )
         self._proxies: tuple[ProxyLink, ...] = ()

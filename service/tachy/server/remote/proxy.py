@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from tachy.scheduler import Priority
+from tachy.scheduler import AnyScheduler, Priority
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.live_slot import OnTokens
 from tachy.server.remote import wire
@@ -28,7 +28,7 @@ FRAME_GAP_SECONDS = 0.003
 """A message after a pause goes at once, and those that follow it share a frame: the host pays by frames."""
 
 
-class RemoteScheduler:
+class RemoteScheduler(AnyScheduler):
     """Thread-safe. Callbacks run on the thread that reads the link, and hold it up.
 
     It waits for the host's greeting.
@@ -37,11 +37,7 @@ class RemoteScheduler:
     def __init__(self, link: socket.socket, counters: SharedCounters, worker_id: int) -> None:
         (first, *early), _ = receive_frame(link)
         self.greeting: wire.Greeting = first[2]
-        self.devices, self.live = self.greeting.devices, self.greeting.live
-        self.uses_host_cores = self.greeting.uses_host_cores
-        self.max_clip_samples, self.hop_seconds = self.greeting.max_clip_samples, self.greeting.hop_seconds
-        self.full_queue_samples = self.greeting.full_queue_samples
-        self.failure: BaseException | None = None
+        vars(self).update(self.greeting.facts, failure=None)
         self._link, self._counters, self._worker_id = link, counters, worker_id
         self._lock = threading.Lock()
         self._refusal: BaseException | None = None

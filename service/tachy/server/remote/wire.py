@@ -4,10 +4,9 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from tachy_engines.backend import Tokens
+from tachy_engines.backend import NO_TOKENS, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.errors import DeviceError, ModelError, OptionError, TachyError
-from tachy_engines.live_layout import LiveLayout
 
 Message = tuple[Any, ...]
 """Its kind; the number of its clip, slot or graph; then the fields below. Plain values pickle fastest."""
@@ -28,9 +27,10 @@ CHUNK: Final = 10  # tokens or None, frames done, last, error or None
 FAILED: Final = 11  # error
 
 SAMPLE_BYTES = 4
+_TOKEN_TYPES = [part.dtype for part in NO_TOKENS]
 _ERRORS = (DeviceError, ModelError, OptionError, TachyError)
 
-PackedTokens = tuple[bytes, bytes, bytes, bytes]
+PackedTokens = tuple[bytes, ...]
 PackedError = tuple[type[TachyError], str]
 
 
@@ -39,33 +39,17 @@ class Greeting(NamedTuple):
 
     checkpoint: Checkpoint
     """Without its weights."""
-    devices: list[str]
-    uses_host_cores: bool
-    live: LiveLayout | None
-    hop_seconds: float
-    max_clip_samples: int
-    full_queue_samples: int
+    facts: dict[str, Any]
+    """The scheduler's attributes that `AnyScheduler` declares."""
     max_streams: int
 
 
 def pack_tokens(tokens: Tokens) -> PackedTokens:
-    ids, frames, spans, log_probs = tokens
-    return (
-        np.asarray(ids, np.int32).tobytes(),
-        np.asarray(frames, np.int32).tobytes(),
-        np.asarray(spans, np.int32).tobytes(),
-        np.asarray(log_probs, np.float32).tobytes(),
-    )
+    return tuple(map(np.ndarray.tobytes, map(np.asarray, tokens, _TOKEN_TYPES)))
 
 
 def unpack_tokens(packed: PackedTokens) -> Tokens:
-    ids, frames, spans, log_probs = packed
-    return Tokens(
-        np.frombuffer(ids, np.int32),
-        np.frombuffer(frames, np.int32),
-        np.frombuffer(spans, np.int32),
-        np.frombuffer(log_probs, np.float32),
-    )
+    return Tokens._make(map(np.frombuffer, packed, _TOKEN_TYPES))
 
 
 def pack_error(error: BaseException) -> PackedError:
