@@ -16,7 +16,7 @@ from tachy.recognizer import Recognizer
 from tachy.scheduler import Priority, Scheduler
 from tachy.server.remote.counters import HostValue, SharedCounters
 from tachy.server.remote.host import Host
-from tachy.server.remote.recognizer import remote_recognizer
+from tachy.server.remote.proxy import remote_recognizer
 from tachy.system.processes import socket_pair
 from tachy_engines.backend import Clip
 from tachy_engines.devices import open_backend

@@ -14,8 +14,9 @@ from tachy.live.results import LiveResult
 from tachy.live.utterances import Utterances
 from tachy.live.wakeup import Wakeup
 from tachy.live.windowed import WindowedListener
-from tachy.pipeline.pipeline import Pipeline, RecognizerClosed
+from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import PreparedRequest, RequestOptions
+from tachy.scheduler.interface import RecognizerClosed
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.errors import OptionError, TachyError

@@ -10,6 +10,7 @@ from tachy.boosting.booster import Booster
 from tachy.pipeline.request import DEFAULT_OPTIONS, PreparedRequest, RequestOptions
 from tachy.scheduler import AnyScheduler, Priority
 from tachy.scheduler.clip_future import ClipFuture
+from tachy.scheduler.interface import RecognizerClosed
 from tachy.system.threads import ThreadPool, usable_cores
 from tachy.text.detokenize import Alphabet, Speller, ending_by
 from tachy.text.languages import ModelLanguages
@@ -17,12 +18,7 @@ from tachy.text.transcript import Word
 from tachy_engines.backend import NO_TOKENS, Clip, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig
-from tachy_engines.errors import ModelError, TachyError
-
-
-class RecognizerClosed(TachyError):
-    def __init__(self) -> None:
-        super().__init__("The recognizer is closed. Load the model again.")
+from tachy_engines.errors import ModelError
 
 
 class Failable(Protocol):

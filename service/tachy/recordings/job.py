@@ -6,9 +6,10 @@ from enum import IntEnum
 from math import inf
 
 from tachy.filters.stage import WordStage
-from tachy.pipeline.pipeline import Pipeline, RecognizerClosed
+from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.hearing import ChannelHearing
+from tachy.scheduler.interface import RecognizerClosed
 from tachy.text.transcript import Transcript, Word, combine_channels, detecting_language, join_words
 from tachy_engines.config import SAMPLE_RATE
 

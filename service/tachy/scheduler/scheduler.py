@@ -8,12 +8,13 @@ from concurrent.futures import wait
 
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.clip_queue import PATIENCE, ClipQueue, Priority
+from tachy.scheduler.interface import RecognizerClosed, check_fits
 from tachy.scheduler.live_slot import LiveSlot, OnTokens, SlotsFull
 from tachy.scheduler.replica import BatchReport, Replica, Shared
 from tachy.system.threads import guarded
 from tachy_engines.backend import Backend, BatchShape, Clip
-from tachy_engines.errors import DeviceError, OptionError, TachyError
-from tachy_engines.phrase_graph import MAX_GRAPH_BYTES, PhraseGraph
+from tachy_engines.errors import DeviceError, TachyError
+from tachy_engines.phrase_graph import PhraseGraph
 
 log = logging.getLogger("tachy")
 
@@ -60,11 +61,7 @@ class Scheduler:
         return sum(backend.memory_bytes() for backend in self._backends)
 
     def submit(self, clip: Clip, priority: Priority = Priority.BULK) -> ClipFuture:
-        if len(clip.samples) > self.max_clip_samples:
-            raise ValueError(
-                f"A clip of {len(clip.samples)} samples has to be cut to {self.max_clip_samples}."
-            )
-        _check_size(clip.phrases)
+        check_fits(clip.phrases, len(clip.samples), self.max_clip_samples)
         future = ClipFuture()
         shared, now = self._shared, time.monotonic()
         with shared.lock:
@@ -82,7 +79,7 @@ class Scheduler:
 
     def open_slot(self, phrases: PhraseGraph | None, prompt: int, on_tokens: OnTokens) -> LiveSlot:
         """On the replica with the most room, where the stream then stays."""
-        _check_size(phrases)
+        check_fits(phrases)
         pools = [replica.slots for replica in self._replicas if replica.slots]
         with self._shared.lock:
             if self._shared.stopping:
@@ -109,7 +106,7 @@ class Scheduler:
             replica.thread.join()
 
     def _refusal(self) -> BaseException:
-        return self.failure or TachyError("The recognizer is closed. Load it again to transcribe more.")
+        return self.failure or RecognizerClosed()
 
     def _fail(self, cause: BaseException) -> BaseException:
         """A device's state is unknown after an error, so everything stops."""
@@ -138,11 +135,6 @@ class Scheduler:
                 request.future.set_exception(reason)
         for slot in slots:
             guarded(slot.on_tokens, None, 0, True)
-
-
-def _check_size(phrases: PhraseGraph | None) -> None:
-    if phrases is not None and phrases.nbytes > MAX_GRAPH_BYTES:
-        raise OptionError("The list of phrases to boost is too long. Use fewer or shorter phrases.")
 
 
 def _common_shapes(backends: Sequence[Backend]) -> list[BatchShape]:

@@ -22,7 +22,7 @@ from tachy.api.peers import Peers
 from tachy.server.control import Assignment, Control
 from tachy.server.metrics import PUSH_SECONDS, Total, snapshot
 from tachy.server.remote.counters import Count, HostValue, SharedCounters, SharedQuota
-from tachy.server.remote.recognizer import remote_recognizer
+from tachy.server.remote.proxy import remote_recognizer
 from tachy.server.single import Server, tune_interpreter
 from tachy.system.logs import log_to_stderr
 

@@ -12,17 +12,19 @@ from queue import SimpleQueue
 
 import numpy as np
 
+from tachy.recognizer import Recognizer
 from tachy.scheduler import AnyScheduler, Priority
 from tachy.scheduler.clip_future import ClipFuture
+from tachy.scheduler.interface import RecognizerClosed, check_fits
 from tachy.scheduler.live_slot import OnTokens
 from tachy.server.remote import wire
-from tachy.server.remote.counters import Count, HostValue, SharedCounters
+from tachy.server.remote.counters import Count, HostValue, SharedCounters, SharedQuota
 from tachy.server.remote.proxy_slot import RemoteSlot
 from tachy.system.processes import receive_frame, send_frame
 from tachy.system.threads import guarded
 from tachy_engines.backend import Clip
-from tachy_engines.errors import DeviceError, OptionError, TachyError
-from tachy_engines.phrase_graph import MAX_GRAPH_BYTES, PhraseGraph
+from tachy_engines.errors import DeviceError
+from tachy_engines.phrase_graph import PhraseGraph
 
 FRAME_GAP_SECONDS = 0.003
 """A message after a pause goes at once, and those that follow it share a frame: the host pays by frames."""
@@ -58,9 +60,7 @@ class RemoteScheduler(AnyScheduler):
         return counters[HostValue.QUEUED_SAMPLES] + max(0, counters.total(Count.SAMPLES_SENT) - arrived)
 
     def submit(self, clip: Clip, priority: Priority = Priority.BULK) -> ClipFuture:
-        count = len(clip.samples)
-        if count > self.max_clip_samples:
-            raise ValueError(f"A clip of {count} samples has to be cut to {self.max_clip_samples}.")
+        check_fits(clip.phrases, count := len(clip.samples), self.max_clip_samples)
         audio = np.ascontiguousarray(clip.samples, np.float32).view(np.uint8).data
         future = ClipFuture()
         with self._lock:
@@ -77,6 +77,7 @@ class RemoteScheduler(AnyScheduler):
     def open_slot(self, phrases: PhraseGraph | None, prompt: int, on_tokens: OnTokens) -> RemoteSlot:
         """Never full: callers keep to the greeting's `max_streams`, through the shared counters."""
         assert self.live
+        check_fits(phrases)
         with self._lock:
             if self._refusal:
                 raise self._refusal
@@ -95,7 +96,7 @@ class RemoteScheduler(AnyScheduler):
 
     def close(self) -> None:
         """This proxy's work fails. The host goes on."""
-        self._stop(TachyError("The recognizer is closed. Load it again to transcribe more."), failed=False)
+        self._stop(RecognizerClosed(), failed=False)
         self._outbox.put(None)
         with suppress(OSError):
             self._link.shutdown(socket.SHUT_RDWR)
@@ -108,8 +109,6 @@ class RemoteScheduler(AnyScheduler):
         if graph is None:
             return None
         if graph not in self._graphs:
-            if graph.nbytes > MAX_GRAPH_BYTES:
-                raise OptionError("The list of phrases to boost is too long. Use fewer or shorter phrases.")
             number = self._graphs[graph] = next(self._numbers)
             self._post((wire.GRAPH, number, graph), None)
             weakref.finalize(graph, self._post, (wire.FORGET, number), None)
@@ -173,3 +172,10 @@ class RemoteScheduler(AnyScheduler):
             slot.deliver(None, 0, True, wire.pack_error(reason))
         for listener in listeners:
             guarded(listener, reason)
+
+
+def remote_recognizer(link: socket.socket, counters: SharedCounters, worker_id: int) -> Recognizer:
+    """Waits for the host's greeting. Its limit on streams counts those of the other processes too."""
+    proxy = RemoteScheduler(link, counters, worker_id)  # type: ignore[abstract]
+    quota = partial(SharedQuota, counters, worker_id, Count.STREAMS)
+    return Recognizer(proxy.greeting.checkpoint, proxy, proxy.greeting.max_streams, quota)
