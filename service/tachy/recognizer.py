@@ -1,7 +1,6 @@
 """A loaded model, and the ways to give it audio."""
 
 import os
-import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future
 from dataclasses import replace
@@ -64,7 +63,6 @@ class Recognizer:
             max_streams = min(max_streams, scheduler.live.slots * len(scheduler.devices))
         self.max_streams, self._streams = max_streams, quota(max_streams)
         self._pipeline = Pipeline(checkpoint, scheduler)
-        self._lock = threading.Lock()
 
     def transcribe(
         self, audio: AudioSource, *, options: RequestOptions | None = None, **keywords: Any
@@ -125,7 +123,10 @@ class Recognizer:
         By default a recording that fits one clip goes ahead of longer ones. `on_words` gets each channel's
         words in order as they become certain, on a thread that all jobs share, so it must be quick.
         """
-        return JobFuture(self._pipeline, audio, self._prepare(options, keywords), priority, on_words)
+        request = self._prepare(options, keywords)
+        return JobFuture(
+            lambda on_news: start_job(self._pipeline, audio, request, priority, on_news, on_words)
+        )
 
     def stream(
         self,
@@ -156,10 +157,6 @@ class Recognizer:
 
     def close(self) -> None:
         """Work under way fails with an error that says so."""
-        with self._lock:
-            if self._pipeline.closed:
-                return
-            self._pipeline.closed = True
         self._pipeline.close()
 
     def __enter__(self) -> Self:

@@ -1,5 +1,6 @@
 """What recordings and streams share: a clip to the scheduler, its tokens to words, and the threads."""
 
+import threading
 from itertools import cycle
 from typing import NamedTuple, Protocol
 
@@ -62,7 +63,7 @@ class Pipeline:
         processes = min(usable_cores() * 3 // 4, 24) if worthwhile else 0
         self.decoders = DecoderPool(processes, scheduler.max_clip_samples)
         self.at_work: dict[Failable, None] = {}
-        self.closed = False
+        self.closed, self._closing = False, threading.Lock()
         self.languages = ModelLanguages(checkpoint)
         self._default_request = PreparedRequest(DEFAULT_OPTIONS, self.languages, self.booster)
         self._normalizes = not isinstance(encoder, ConformerConfig) or encoder.mel.normalize
@@ -92,6 +93,8 @@ class Pipeline:
         return ending_by(sent.end / SAMPLE_RATE, words), speller.language
 
     def close(self) -> None:
+        if not self._closing.acquire(blocking=False):
+            return
         self.closed = True
         self._fail_all(RecognizerClosed())
         self.decoders.close()

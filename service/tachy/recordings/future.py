@@ -1,31 +1,21 @@
 """A job as a `concurrent.futures.Future`."""
 
+from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
 
-from tachy.audio import AudioSource
-from tachy.pipeline.pipeline import Pipeline
-from tachy.pipeline.request import PreparedRequest
-from tachy.recordings.job import Job, OnWords
-from tachy.recordings.routes import start_job
-from tachy.scheduler import Priority
+from tachy.recordings.job import Job
 from tachy.text.transcript import Transcript
 
 
 class JobFuture(Future[Transcript]):
     """It can be cancelled until it is done. The finisher thread collects its words."""
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        source: AudioSource,
-        request: PreparedRequest,
-        priority: Priority | None,
-        on_words: OnWords | None,
-    ) -> None:
+    def __init__(self, start: Callable[[Callable[[Job], None]], Job]) -> None:
+        """`start` is given the job's `on_news`."""
         super().__init__()
-        self._job: Job | None = start_job(pipeline, source, request, priority, self._on_news, on_words)
+        self._job: Job | None = start(self._on_news)
         self.add_done_callback(JobFuture._let_go)
 
     def _on_news(self, job: Job) -> None:
