@@ -15,7 +15,9 @@ from tachy_engines.progress import showing
 log = logging.getLogger("tachy")
 
 Results = Generator[Transcript | AudioError, None, None]
-Transcriber = Callable[[Sequence[AudioSource], Callable[[float], None]], Results]
+Sources = Sequence[AudioSource]
+Heard = Callable[[float], None]
+Transcriber = Callable[[Sources, Heard], Results]
 """Yields one result for each source, in order. It may tell the callback of seconds heard in the meantime."""
 
 
@@ -26,7 +28,7 @@ class Summary(NamedTuple):
     wall_seconds: float
 
 
-def no_results(sources: Sequence[AudioSource], heard: Callable[[float], None]) -> Results:
+def no_results(sources: Sources, heard: Heard) -> Results:
     """For a run with nothing to transcribe, which needs no model."""
     yield from ()
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -11,7 +10,7 @@ import numpy as np
 
 from tachy.audio import SAMPLE_RATE, AudioError, AudioSource
 from tachy.audio.errors import ModelOverflow
-from tachy.batch.runner import Results
+from tachy.batch.runner import Heard, Results, Sources
 from tachy.live.results import join_results
 from tachy.pipeline.request import RequestOptions
 from tachy.recognizer import Recognizer
@@ -38,12 +37,7 @@ def check_request(recognizer: Recognizer, request: RequestOptions) -> tuple[str,
     return warnings
 
 
-def whole_files(
-    recognizer: Recognizer,
-    request: RequestOptions,
-    sources: Sequence[AudioSource],
-    heard: Callable[[float], None],
-) -> Results:
+def whole_files(recognizer: Recognizer, request: RequestOptions, sources: Sources, heard: Heard) -> Results:
     common = check_request(recognizer, request)
     assert isinstance(recognizer.scheduler, Scheduler)
     recognizer.scheduler.on_batch(lambda report: heard(report.samples / SAMPLE_RATE))
@@ -51,23 +45,17 @@ def whole_files(
 
 
 def transcribe_files(
-    recognizer: Recognizer, request: RequestOptions, sources: Sequence[AudioSource], common: tuple[str, ...]
+    recognizer: Recognizer, request: RequestOptions, sources: Sources, common: tuple[str, ...]
 ) -> Results:
     """The `common` warnings are left out of each transcript."""
-    results = recognizer.transcribe_many(sources, options=request, return_errors=True)
-    with closing(results):
+    with closing(recognizer.transcribe_many(sources, options=request, return_errors=True)) as results:
         for result in results:
             if common and isinstance(result, Transcript):
                 result = with_warnings(result, tuple(text for text in result.warnings if text not in common))
             yield result
 
 
-def live_streams(
-    recognizer: Recognizer,
-    request: RequestOptions,
-    sources: Sequence[AudioSource],
-    heard: Callable[[float], None],
-) -> Results:
+def live_streams(recognizer: Recognizer, request: RequestOptions, sources: Sources, heard: Heard) -> Results:
     """Each recording goes through a live stream of its own, as fast as the model takes it."""
     common = check_request(recognizer, request)
     languages = ModelLanguages(recognizer.checkpoint).codes

@@ -6,7 +6,7 @@ import pickle
 import socket
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from ray.data.exceptions import ExecutionTimeoutError
 from ray.exceptions import RayError
 
 from tachy.audio import AudioError, AudioSource
-from tachy.batch.runner import Results, Transcriber
+from tachy.batch.runner import Heard, Results, Sources, Transcriber
 from tachy.cluster.actor import BatchActor
 from tachy.cluster.placement import Placement, checked_device
 from tachy.cluster.shares import divide, path_of
@@ -82,11 +82,7 @@ def _connect(address: str) -> None:
 
 
 def _results(
-    placement: Placement,
-    request: RequestOptions,
-    replicas: int,
-    sources: Sequence[AudioSource],
-    heard: Callable[[float], None],
+    placement: Placement, request: RequestOptions, replicas: int, sources: Sources, heard: Heard
 ) -> Results:
     shares = divide(sources, placement.device, replicas)
     rows = [{"number": number, "share": pickle.dumps(share)} for number, share in enumerate(shares)]
