@@ -19,8 +19,8 @@ from pathlib import Path
 from tachy.adaptation.adapt import adapt_model, word_error_rate
 from tachy.adaptation.clips import encode_lessons, read_lessons
 from tachy_engines.checkpoints import load_checkpoint
+from tachy_engines.devices import resolve_one_device
 from tachy_engines.encoder import open_encoder
-from tachy_engines.lattice.device import resolve_one_device
 from tachy_engines.options import EngineOptions
 
 REQUIRED_CUT = 0.25

@@ -68,6 +68,13 @@ def resolve_devices(device: str) -> list[str]:
     return [f"cuda:{index}" for index in indices]
 
 
+def resolve_one_device(device: str) -> str:
+    first, *others = resolve_devices(device)
+    if others:
+        raise OptionError(f"This command uses one device. Use --device {first}.")
+    return first
+
+
 def _best_device() -> str:
     if gpu_count() == 0:
         return "cpu"

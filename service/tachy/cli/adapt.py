@@ -36,7 +36,7 @@ def adapt(
 ) -> None:
     """Teach a model your vocabulary and voices, from your own transcribed clips."""
     from tachy_engines.checkpoints import load_checkpoint
-    from tachy_engines.lattice.device import resolve_one_device
+    from tachy_engines.devices import resolve_one_device
     from tachy_engines.lattice.problem import TRAIN_INSTALL_HINT
 
     if learning_rate is not None and not 0 < learning_rate < math.inf:

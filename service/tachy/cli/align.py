@@ -82,8 +82,8 @@ def _align(
     from tachy.audio import open_audio
     from tachy.pipeline.request import track_choice
     from tachy_engines.checkpoints import load_checkpoint
+    from tachy_engines.devices import resolve_one_device
     from tachy_engines.encoder import open_encoder
-    from tachy_engines.lattice.device import resolve_one_device
     from tachy_engines.lattice.head import Head
     from tachy_engines.progress import progress
 
