@@ -38,10 +38,10 @@ class Cursor:
 class GreedySearch:
     def __init__(self, checkpoint: Checkpoint, options: EngineOptions, root: Path | None = None) -> None:
         self._head = checkpoint.config.head
-        self._decoder = open_session(
+        self.decoder = open_session(
             checkpoint, {"graph": "decoder"}, lambda: decoder_graph(checkpoint, FP32), options, root
         )
-        self._joint = open_session(
+        self.joint = open_session(
             checkpoint, {"graph": "joint"}, lambda: joint_graph(checkpoint, FP32), options, root
         )
 
@@ -66,7 +66,7 @@ class GreedySearch:
             starts = offsets[active] + [cursors[row].frame for row in active]
             window = np.minimum(starts[:, None] + np.arange(WINDOW), len(frames) - 1).astype(np.int32)
             prediction = self._predict([cursors[row] for row in active])
-            (logits,) = self._joint.run(None, {"encoded": frames, "frames": window, "prediction": prediction})
+            (logits,) = self.joint.run(None, {"encoded": frames, "frames": window, "prediction": prediction})
             for row, row_logits in zip(active, logits, strict=True):
                 if emission := self._advance(cursors[row], row_logits, ends[row], phrases[row]):
                     emitted[row].append(emission)
@@ -78,7 +78,7 @@ class GreedySearch:
         log_probs = np.empty(len(tokens.ids), np.float32)
         for index, token in enumerate(tokens.ids.tolist()):
             inputs = {"frames": tokens.frames[None, index : index + 1], "prediction": self._predict([cursor])}
-            (logits,) = self._joint.run(None, {"encoded": encoded, **inputs})
+            (logits,) = self.joint.run(None, {"encoded": encoded, **inputs})
             log_probs[index] = _log_prob(logits[0, 0, : self._head.blank + 1], token)
             cursor.token = token
         return log_probs
@@ -86,7 +86,7 @@ class GreedySearch:
     def _predict(self, cursors: list[Cursor]) -> Floats:
         tokens = np.array([cursor.token for cursor in cursors], np.int32)
         state = np.array([cursor.state for cursor in cursors])
-        prediction, next_state = self._decoder.run(None, {"tokens": tokens, "state": state})
+        prediction, next_state = self.decoder.run(None, {"tokens": tokens, "state": state})
         for cursor, row in zip(cursors, next_state, strict=True):
             cursor.state[:] = row
             cursor.token = NO_TOKEN

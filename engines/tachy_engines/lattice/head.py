@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,8 @@ from tachy_engines.cpu.greedy import GreedySearch
 from tachy_engines.cpu.session import open_session
 from tachy_engines.errors import ModelError
 from tachy_engines.graphs import wav2vec2
-from tachy_engines.graphs.builder import FP32, Graph
-from tachy_engines.graphs.head import NO_TOKEN, decoder_graph, joint_graph, state_width
+from tachy_engines.graphs.builder import Graph
+from tachy_engines.graphs.head import NO_TOKEN, state_width
 from tachy_engines.graphs.layers import linear
 from tachy_engines.lattice.best_path import best_path
 from tachy_engines.lattice.problem import Rule
@@ -36,14 +37,9 @@ class Head:
         options = replace(options, precision=None)  # The precision is the encoder's.
         self._config = checkpoint.config.head
         self._greedy = GreedySearch(checkpoint, options)
-        self._projection, self._decoder, self._joint = (
-            open_session(checkpoint, {"graph": name}, build, options)
-            for name, build in (
-                ("projection", lambda: _projection_graph(checkpoint)),
-                ("decoder", lambda: decoder_graph(checkpoint, FP32)),
-                ("joint", lambda: joint_graph(checkpoint, FP32)),
-            )
-        )
+        self._decoder, self._joint = self._greedy.decoder, self._greedy.joint
+        build = partial(_projection_graph, checkpoint)
+        self._projection = open_session(checkpoint, {"graph": "projection"}, build, options)
 
     def project(self, features: Floats) -> Floats:
         """One clip, from the frozen encoder's output to the joint's input."""
