@@ -47,15 +47,13 @@ def cached(root: Path, key: Mapping[str, object], build: Callable[[Path], None])
         root.mkdir(parents=True, exist_ok=True)
         lock = FileLock(entry.with_suffix(".lock"))
         try:
-            lock.acquire(blocking=False)
+            held = lock.acquire(blocking=False)
         except Timeout:
             log.info("Waiting for another process that is building %s", entry)
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             if not is_whole(entry, key):
                 _rebuild(entry, key, build)
-        finally:
-            lock.release()
     except OSError as error:
         raise TachyError(
             f"Cannot write to {root} ({error}). Make room there, or set TACHY_CACHE_DIR to another folder."

@@ -1,5 +1,6 @@
 """What a model is, apart from its weights."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -80,10 +81,7 @@ class Wav2Vec2Config:
 
     @property
     def frame_samples(self) -> int:
-        samples = 2
-        for stride in self.conv_strides:
-            samples *= stride
-        return samples
+        return 2 * math.prod(self.conv_strides)
 
     def feature_frames(self, samples: int) -> int:
         """Frames before the adapter."""

@@ -54,18 +54,13 @@ def save_folder(checkpoint: Checkpoint, path: str | Path) -> None:
     check_shapes(checkpoint.config, {name: tensor.shape for name, tensor in checkpoint.weights.items()})
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        description = _describe(checkpoint)
-        description["weights"] = _write_weights(checkpoint, folder)
-        description["tokenizer"] = _write_tokenizer(checkpoint.vocabulary.tokenizer, folder)
-        text = json.dumps(description, indent=1, ensure_ascii=False) + "\n"
+        files = _write_weights(checkpoint, folder), _write_tokenizer(checkpoint.vocabulary.tokenizer, folder)
+        text = json.dumps(_describe(checkpoint, *files), indent=1, ensure_ascii=False) + "\n"
         _write_whole(folder / DESCRIPTION, lambda file: file.write_text(text, encoding="utf-8"))
     except (OSError, SafetensorError) as error:
         raise ModelError(f"Cannot write the model to {folder} ({error}). Choose another folder.") from error
     for file in folder.iterdir():
-        if _OWN_FILE.fullmatch(file.name) and file.name not in (
-            description["weights"],
-            description["tokenizer"],
-        ):
+        if _OWN_FILE.fullmatch(file.name) and file.name not in files:
             file.unlink(missing_ok=True)
 
 
@@ -112,7 +107,7 @@ def _wanted(file: Path, config: ModelConfig) -> Stored:
     return {name: tensor for name, tensor in read_safetensors(file).items() if name in shapes}
 
 
-def _describe(checkpoint: Checkpoint) -> dict[str, Any]:
+def _describe(checkpoint: Checkpoint, weights: str, tokenizer: str | None) -> dict[str, Any]:
     config, vocabulary = checkpoint.config, checkpoint.vocabulary
     return {
         "version": VERSION,
@@ -120,8 +115,8 @@ def _describe(checkpoint: Checkpoint) -> dict[str, Any]:
         "encoder": asdict(config.encoder),
         "head": asdict(config.head),
         "base": asdict(checkpoint.base) if checkpoint.base else None,
-        "weights": None,
-        "tokenizer": None,
+        "weights": weights,
+        "tokenizer": tokenizer,
         "vocabulary": {
             "unknown": vocabulary.unknown,
             "control": sorted(vocabulary.control),

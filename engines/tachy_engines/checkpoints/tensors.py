@@ -47,13 +47,6 @@ class LazyWeights(Mapping[str, NDArray[np.float32]]):
         return len(self._stored)
 
 
-def map_file(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        if path.stat().st_size == 0:
-            raise ModelError(f"{path.name} is empty. Download or copy it again.")
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-
 def refuse_lfs_pointer(path: Path, start: bytes) -> None:
     if start.startswith(b"version https://git-lfs"):
         raise ModelError(f"{path.name} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
@@ -61,7 +54,10 @@ def refuse_lfs_pointer(path: Path, start: bytes) -> None:
 
 def read_safetensors(path: Path) -> Stored:
     """The library checks the file; it cannot give views of it, nor bfloat16 to NumPy."""
-    data = map_file(path)
+    if path.stat().st_size == 0:
+        raise ModelError(f"{path.name} is empty. Download or copy it again.")
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     refuse_lfs_pointer(path, data[:64])
     try:
         with safe_open(path, "numpy"):

@@ -163,10 +163,5 @@ def _follow(phrases: PhraseGraph, node: int, token: int) -> int:
 def _as_tokens(emitted: list[Emission]) -> Tokens:
     if not emitted:
         return NO_TOKENS
-    ids, frames, spans, log_probs = zip(*emitted, strict=True)
-    return Tokens(
-        np.array(ids, np.int32),
-        np.array(frames, np.int32),
-        np.array(spans, np.int32),
-        np.array(log_probs, np.float32),
-    )
+    columns = zip(*emitted, strict=True)
+    return Tokens._make(map(np.array, columns, (part.dtype for part in NO_TOKENS)))
