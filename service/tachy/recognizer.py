@@ -72,7 +72,8 @@ class Recognizer:
         job = start_job(self._pipeline, audio, self._prepare(options, keywords).compile(), None, news.put)
         try:
             while job.outcome is None:
-                news.get().collect()
+                if not news.get().collects_itself:
+                    job.collect()
         finally:
             if job.outcome is None:
                 job.fail(CancelledError())

@@ -1,6 +1,7 @@
 """What recordings and streams share: a clip to the scheduler, its tokens to words, and the threads."""
 
 import threading
+from functools import lru_cache, partial
 from itertools import cycle
 from typing import NamedTuple, Protocol
 
@@ -8,7 +9,7 @@ from tachy.audio.errors import ModelOverflow
 from tachy.audio.process_pool import DecoderPool
 from tachy.audio.silence import audible_span, mean_square
 from tachy.boosting.booster import Booster
-from tachy.pipeline.request import DEFAULT_OPTIONS, PreparedRequest, RequestOptions
+from tachy.pipeline.request import PreparedRequest, RequestOptions
 from tachy.scheduler import AnyScheduler, Priority
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.interface import RecognizerClosed
@@ -20,6 +21,8 @@ from tachy_engines.backend import NO_TOKENS, Clip, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig
 from tachy_engines.errors import ModelError
+
+CACHED_REQUESTS = 8
 
 
 class Failable(Protocol):
@@ -65,16 +68,14 @@ class Pipeline:
         self.at_work: dict[Failable, None] = {}
         self.closed, self._closing = False, threading.Lock()
         self.languages = ModelLanguages(checkpoint)
-        self._default_request = PreparedRequest(DEFAULT_OPTIONS, self.languages, self.booster)
+        self._prepared = lru_cache(CACHED_REQUESTS)(partial(PreparedRequest, self.languages, self.booster))
         self._normalizes = not isinstance(encoder, ConformerConfig) or encoder.mel.normalize
         scheduler.on_failure(self._fail_all)
 
     def prepare(self, options: RequestOptions) -> PreparedRequest:
         if self.closed:
             raise RecognizerClosed
-        if options is DEFAULT_OPTIONS:
-            return self._default_request
-        return PreparedRequest(options, self.languages, self.booster)
+        return self._prepared(options)
 
     def send(self, clip: Clip, priority: Priority, start: int = 0, power: float | None = None) -> Sent:
         """`power` is the samples' mean square, where it is known."""

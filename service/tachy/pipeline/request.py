@@ -86,7 +86,7 @@ DEFAULT_OPTIONS = RequestOptions()
 class PreparedRequest:
     """Options, and what one model makes of them. Many recordings may share it."""
 
-    def __init__(self, options: RequestOptions, languages: ModelLanguages, booster: Booster) -> None:
+    def __init__(self, languages: ModelLanguages, booster: Booster, options: RequestOptions) -> None:
         self.options = options
         self.prompt, self.language, self._language_warnings = languages.choose(options.language)
         """`language` is the model's name for the one that was asked for, if it is known to have it."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import suppress
-from functools import partial
 
 from tachy.recordings.job import Job
 from tachy.text.transcript import Transcript
@@ -19,19 +18,14 @@ class JobFuture(Future[Transcript]):
         self.add_done_callback(JobFuture._let_go)
 
     def _on_news(self, job: Job) -> None:
-        if job.outcome is None:
-            job.pipeline.finisher.run(partial(self._collect, job))
-        else:
-            self._collect(job)
-
-    def _collect(self, job: Job) -> None:
-        if job.outcome is None:
-            job.collect()
-        with suppress(InvalidStateError):
-            if isinstance(job.outcome, Transcript):
-                self.set_result(job.outcome)
-            elif job.outcome is not None:
-                self.set_exception(job.outcome)
+        if job.outcome is not None:
+            with suppress(InvalidStateError):
+                if isinstance(job.outcome, Transcript):
+                    self.set_result(job.outcome)
+                else:
+                    self.set_exception(job.outcome)
+        elif not job.collects_itself:
+            job.pipeline.finisher.run(job.collect_and_announce)
 
     def _let_go(self: Future[Transcript]) -> None:
         assert isinstance(self, JobFuture)

@@ -1,6 +1,5 @@
 """The handle of one recording, whichever route its audio takes. It holds no thread while it waits."""
 
-import threading
 from collections.abc import Callable
 from enum import IntEnum
 from math import inf
@@ -25,8 +24,8 @@ class Phase(IntEnum):
 
 
 class Job:
-    """`on_news` is called, on any thread, when words may be ready or the phase has changed. The job's owner
-    answers with `collect` on a thread of its choice, and then looks at `outcome`.
+    """`on_news` is called, on any thread, when words may be ready or the phase has changed. Unless the job
+    `collects_itself`, its owner answers with `collect`, always on one thread. It then looks at `outcome`.
 
     Whatever goes wrong becomes the outcome of this job alone. It is no `Future`, whose locks would
     cost every clip some microseconds.
@@ -43,11 +42,11 @@ class Job:
         self.outcome: Transcript | BaseException | None = None
         self.load = (Phase.READING, 1)
         """Its phase, and what it takes up there: one place, or from `HEARING` on so many samples."""
+        self.collects_itself = False
         self.audio_warnings: tuple[str, ...] = ()
         self.on_end: Callable[[], object] | None = None
         self._on_news, self._on_words = on_news, on_words
         self._channels: list[tuple[ChannelHearing, WordStage | None, list[Word]]] = []
-        self._collecting = threading.Lock()
         pipeline.at_work[self] = None
         if pipeline.closed:
             self.fail(RecognizerClosed())
@@ -64,22 +63,26 @@ class Job:
 
     def collect(self) -> None:
         """Take the final words through the word stage, and end the job after the last."""
-        with self._collecting:
-            try:
-                channels, finished = self._channels, 0
-                for hearing, stage, words in channels:
-                    while (new := hearing.next_words()) is not None:
-                        if stage and (new or hearing.finished):
-                            stage.language = hearing.language or stage.language
-                            new = stage.settle(new, inf if hearing.finished else new[-1].end)
-                        words += new
-                        if new and self._on_words:
-                            self._on_words(new)
-                    finished += hearing.finished
-                if channels and finished == len(channels):
-                    self._end(self._transcript(channels))
-            except Exception as error:
-                self.fail(error)
+        try:
+            channels, finished = self._channels, 0
+            for hearing, stage, words in channels:
+                while (new := hearing.next_words()) is not None:
+                    if stage and (new or hearing.finished):
+                        stage.language = hearing.language or stage.language
+                        new = stage.settle(new, inf if hearing.finished else new[-1].end)
+                    words += new
+                    if new and self._on_words:
+                        self._on_words(new)
+                finished += hearing.finished
+            if channels and finished == len(channels):
+                self._end(self._transcript(channels))
+        except Exception as error:
+            self.fail(error)
+
+    def collect_and_announce(self) -> None:
+        self.collect()
+        if self.outcome is not None:
+            self.announce()
 
     def fail(self, error: BaseException) -> None:
         """Reading stops, and queued clips are dropped. A job that has ended stays as it is."""

@@ -87,7 +87,8 @@ class ReadAhead:
 
     def _note(self, job: Job) -> None:
         if before := self._counted.get(job):
-            job.collect()
+            if not job.collects_itself:
+                job.collect()
             now, outcome = job.load, job.outcome
             if outcome is not None:
                 seconds = outcome.duration if isinstance(outcome, Transcript) else 0

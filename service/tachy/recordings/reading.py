@@ -28,6 +28,7 @@ class Reading:
         self._reader: ThreadPool | None = None
 
     def start(self) -> None:
+        self._job.collects_itself = True
         self._job.on_end = self._resume_if_possible  # So that a reader closes the file.
         self._job.pipeline.readers.run(self._advance)
 
@@ -102,7 +103,5 @@ class Reading:
         self._job.pipeline.finisher.run(self._collect)
 
     def _collect(self) -> None:
-        self._job.collect()
-        if self._job.outcome is not None:
-            self._job.announce()
+        self._job.collect_and_announce()
         self._resume_if_possible()
