@@ -18,7 +18,7 @@ from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import DEFAULT_OPTIONS, RECORDINGS_ONLY, PreparedRequest, RequestOptions
 from tachy.recordings.future import JobFuture
 from tachy.recordings.job import Job
-from tachy.recordings.read_ahead import ReadAhead
+from tachy.recordings.read_ahead import read_ahead
 from tachy.recordings.routes import start_job
 from tachy.scheduler import AnyScheduler, Priority, Scheduler
 from tachy.system.quota import Quota
@@ -107,8 +107,7 @@ class Recognizer:
         one_array = isinstance(audio, np.ndarray) and audio.ndim < 2 and audio.dtype.kind in "fiu"
         if one_array or isinstance(audio, str | bytes | bytearray | os.PathLike) or hasattr(audio, "read"):
             raise OptionError("transcribe_many takes several recordings. Use transcribe, or pass a list.")
-        request = self._prepare(options, keywords)
-        return ReadAhead(self._pipeline, request).run(audio, return_errors)
+        return read_ahead(self._pipeline, self._prepare(options, keywords).compile(), audio, return_errors)
 
     def submit(
         self,

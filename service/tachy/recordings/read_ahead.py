@@ -1,6 +1,6 @@
 """Many recordings at once: enough under way to fill the device's batches, and results in order."""
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Generator, Iterable
 from concurrent.futures import CancelledError
 from operator import lt
@@ -25,74 +25,68 @@ TURN_SECONDS = 0.002
 One job a turn would cost more, as each clip's samples push the code out of the processor's cache."""
 
 
-class ReadAhead:
-    """The jobs between the input and the output. Only the caller's thread touches it, and collects
-    their words: a third thread would take the GIL from the device's."""
+def read_ahead(
+    pipeline: Pipeline, request: PreparedRequest, sources: Iterable[AudioSource], return_errors: bool
+) -> Generator[Transcript | AudioError, None, None]:
+    """The caller's thread collects the words: a third thread would take the GIL from the device's.
 
-    def __init__(self, pipeline: Pipeline, request: PreparedRequest) -> None:
-        self._pipeline, self._request = pipeline, request.compile()
-        full_queue = pipeline.scheduler.full_queue_samples
-        # A CPU is far slower than decoding. There, more long files at once would only finish later.
-        max_reading = 2 if pipeline.scheduler.uses_host_cores else 2 * pipeline.readers.count
-        self._limits = (pipeline.decoders.capacity, max_reading, full_queue, QUEUES_UNYIELDED * full_queue)
-        self._loads = [0] * len(Phase)
-        """For each phase, like `_limits`."""
-        self._counted: dict[Job, tuple[Phase, int]] = {}
-        self._jobs: deque[Job] = deque()
-        self._news: SimpleQueue[Job] = SimpleQueue()
+    An `AudioError` belongs to its recording. Any other error would come again, and ends the run.
+    """
+    limits, loads = _limits(pipeline), [0] * len(Phase)
+    jobs: OrderedDict[Job, tuple[Phase, int]] = OrderedDict()
+    news: SimpleQueue[Job] = SimpleQueue()
 
-    def run(
-        self, sources: Iterable[AudioSource], return_errors: bool
-    ) -> Generator[Transcript | AudioError, None, None]:
-        """An `AudioError` belongs to its recording. Any other error would come again, and ends the run."""
-        jobs, news, loads, counted = self._jobs, self._news, self._loads, self._counted
-        remaining = iter(sources)
-        more, input_error = True, None
-        try:
-            while more or jobs:
-                until = monotonic() + TURN_SECONDS
-                while room := more and len(jobs) < MAX_UNYIELDED and all(map(lt, loads, self._limits)):
-                    try:
-                        source = next(remaining)
-                    except StopIteration:
-                        more = False
-                    except Exception as error:  # What came before it is still owed to the caller.
-                        more, input_error = False, error
-                    else:
-                        job = start_job(self._pipeline, source, self._request, Priority.BULK, news.put)
-                        jobs.append(job)
-                        phase, load = counted[job] = job.load
-                        loads[phase] += load
-                    if monotonic() > until:
-                        break
-                if not room and jobs and jobs[0].outcome is None:
-                    self._note(news.get())
-                for _ in range(news.qsize()):
-                    self._note(news.get())
-                until = monotonic() + TURN_SECONDS
-                while jobs and (outcome := jobs[0].outcome) is not None and monotonic() < until:
-                    phase, load = counted.pop(jobs.popleft())
-                    loads[phase] -= load
-                    if isinstance(outcome, Transcript) or (return_errors and isinstance(outcome, AudioError)):
-                        yield outcome
-                    else:
-                        raise outcome
-            if input_error:
-                raise input_error
-        finally:
-            for job in jobs:
-                job.fail(CancelledError())
-            jobs.clear()
-            counted.clear()
-
-    def _note(self, job: Job) -> None:
-        if before := self._counted.get(job):
+    def recount(job: Job) -> None:
+        if before := jobs.get(job):
             if not job.collects_itself:
                 job.collect()
             now, outcome = job.load, job.outcome
             if outcome is not None:
                 seconds = outcome.duration if isinstance(outcome, Transcript) else 0
                 now = Phase.DONE, int(seconds * SAMPLE_RATE)
-            self._counted[job] = now
-            self._loads[before[0]] -= before[1]
-            self._loads[now[0]] += now[1]
+            jobs[job] = now
+            loads[before[0]] -= before[1]
+            loads[now[0]] += now[1]
+
+    remaining, more, input_error = iter(sources), True, None
+    try:
+        while more or jobs:
+            until = monotonic() + TURN_SECONDS
+            while room := more and len(jobs) < MAX_UNYIELDED and all(map(lt, loads, limits)):
+                try:
+                    source = next(remaining)
+                except StopIteration:
+                    more = False
+                except Exception as error:  # What came before it is still owed to the caller.
+                    more, input_error = False, error
+                else:
+                    job = start_job(pipeline, source, request, Priority.BULK, news.put)
+                    phase, load = jobs[job] = job.load
+                    loads[phase] += load
+                if monotonic() > until:
+                    break
+            if not room and jobs and next(iter(jobs)).outcome is None:
+                recount(news.get())
+            for _ in range(news.qsize()):
+                recount(news.get())
+            until = monotonic() + TURN_SECONDS
+            while jobs and (outcome := next(iter(jobs)).outcome) is not None and monotonic() < until:
+                phase, load = jobs.popitem(last=False)[1]
+                loads[phase] -= load
+                if isinstance(outcome, Transcript) or (return_errors and isinstance(outcome, AudioError)):
+                    yield outcome
+                else:
+                    raise outcome
+        if input_error:
+            raise input_error
+    finally:
+        while jobs:
+            jobs.popitem(last=False)[0].fail(CancelledError())
+
+
+def _limits(pipeline: Pipeline) -> tuple[int, ...]:
+    """On the jobs' loads, for each phase."""
+    full_queue = pipeline.scheduler.full_queue_samples
+    # A CPU is far slower than decoding. There, more long files at once would only finish later.
+    max_reading = 2 if pipeline.scheduler.uses_host_cores else 2 * pipeline.readers.count
+    return pipeline.decoders.capacity, max_reading, full_queue, QUEUES_UNYIELDED * full_queue
