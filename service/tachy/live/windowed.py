@@ -58,7 +58,7 @@ class WindowedListener:
 
     def release(self) -> None:
         self._released = True
-        if self._sent and self._sent.tokens:
+        if self._sent:
             self._sent.tokens.cancel()
 
     def _wake_if_ready(self) -> None:
@@ -97,11 +97,8 @@ class WindowedListener:
         samples, request = np.frombuffer(audio, np.float32), self._turn.request
         clip = Clip(samples if in_range(samples) else repair(samples), request.phrases, request.prompt)
         self._sent = self._pipeline.send(clip, Priority.LIVE, start)
-        resume = partial(self._pipeline.finisher.run, partial(self._resume, window))
-        if self._sent.tokens is None:
-            resume()
-        else:
-            self._sent.tokens.add_done_callback(lambda _: resume())
+        resume = partial(self._resume, window)
+        self._sent.tokens.add_done_callback(lambda _: self._pipeline.finisher.run(resume))
 
     def _after(self, window: Window) -> Until | Window:
         """The next step, now that the window has been heard."""

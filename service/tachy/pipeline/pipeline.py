@@ -32,16 +32,18 @@ class Failable(Protocol):
 
 
 class Sent(NamedTuple):
-    """A clip on its way through the model. `start` and `end` are samples of the recording."""
+    """A clip on its way through the model. `start` and `end` are samples of the recording.
 
-    tokens: ClipFuture | None
-    """None for silence, which is not sent."""
+    Silence is not sent: it has no length, and its tokens are there at once.
+    """
+
+    tokens: ClipFuture
     start: int
     end: int
 
     def result(self) -> Tokens:
         try:
-            return self.tokens.result() if self.tokens else NO_TOKENS
+            return self.tokens.result()
         except ModelError as error:
             raise ModelOverflow(*error.args) from None
 
@@ -82,7 +84,9 @@ class Pipeline:
         samples = clip.samples
         span = audible_span(samples, mean_square(samples) if power is None else power, self._normalizes)
         if span is None:
-            return Sent(None, start, start)
+            silence = ClipFuture()
+            silence.set_result(NO_TOKENS)
+            return Sent(silence, start, start)
         first, end = span
         if end - first < len(samples):
             clip = Clip(samples[first:end], clip.phrases, clip.prompt)

@@ -73,7 +73,7 @@ class ChannelHearing:
         self.pending.append(pending)
         if last:
             self.length = piece.start + len(piece.samples)
-        self._watch(pending, sent)
+        sent.tokens.add_done_callback(partial(self._note, pending))
 
     def next_words(self) -> list[Word] | None:
         """The words that the first pending piece makes final, or None while it is still being heard."""
@@ -91,18 +91,11 @@ class ChannelHearing:
         for pending in self.pending.copy():
             clips, pending.clips = pending.clips, []  # Their callbacks point back at the piece.
             for sent in clips:
-                if sent.tokens:
-                    sent.tokens.cancel()
+                sent.tokens.cancel()
 
     def _send(self, samples: Samples, start: int, priority: Priority, power: float | None = None) -> Sent:
         clip = Clip(samples, self._request.phrases, self._request.prompt)
         return self._pipeline.send(clip, priority, start, power)
-
-    def _watch(self, pending: PendingPiece, sent: Sent) -> None:
-        if sent.tokens is None:
-            self._note(pending, None)
-        else:
-            sent.tokens.add_done_callback(partial(self._note, pending))
 
     def _note(self, pending: PendingPiece, future: object) -> None:
         self._heard.append(pending)
@@ -117,7 +110,7 @@ class ChannelHearing:
             return
         piece, sent = pending.piece, clips[0]
         words = self._words(sent)
-        if self._again and sent.tokens:
+        if self._again and sent.end > sent.start:
             if piece.overlap:
                 pending.stump = self._stump(piece, sent, words)
             if needs_review(words, sent.start / SAMPLE_RATE, sent.end / SAMPLE_RATE):
@@ -135,7 +128,7 @@ class ChannelHearing:
         pending.clips = [self._send(clip.samples, clip.start, pending.priority) for clip in wanted]
         pending.awaited = len(wanted)
         for sent in pending.clips:
-            self._watch(pending, sent)
+            sent.tokens.add_done_callback(partial(self._note, pending))
 
     def _words(self, sent: Sent) -> list[Word]:
         tokens = sent.result()
