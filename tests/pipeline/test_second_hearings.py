@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.tones import COUNT, FRAME, RATE, ToneBackend, hush, speak, tone_recognizer
+from tachy import ModelError
 from tachy.audio import read_audio, sample_clip_path
 from tachy.audio.speech_likeness import is_speech_like
 from tachy.pipeline.repeats import without_runaways
@@ -216,3 +217,20 @@ def test_whatever_the_hearings_say_words_stay_in_order_and_inside_the_recording(
             transcript = recognizer.transcribe(np.concatenate([part for pair in parts for part in pair]))
             times = [0, *(time for word in transcript.words for time in word[1:3]), transcript.duration]
             assert len(times) > 20 and times == sorted(times)
+
+
+OVERFLOW = ModelError("The model's numbers overflowed.")
+
+
+def test_a_second_hearing_that_overflows_gives_way_to_the_next():
+    assert transcribe(Scripted(NO_TOKENS, OVERFLOW, tokens([0, 1], [30, 40])), SPEECH).text == "ba de"
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_a_piece_that_overflows_is_heard_once_more_from_a_little_later(again):
+    audio = np.concatenate([np.zeros(RATE, np.float32), phrase(1, 0).samples])
+    backend = Scripted(OVERFLOW, tokens([0, 1], [0, 20]))
+    assert transcribe(backend, audio, second_hearings=again).words[0][:2] == ("ba", 1.03)
+    assert len(backend.clips[0].samples) - len(backend.clips[1].samples) == 480
+    with pytest.raises(ModelError, match="overflowed"):
+        transcribe(Scripted(OVERFLOW, OVERFLOW), audio, second_hearings=again)

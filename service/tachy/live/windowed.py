@@ -11,16 +11,13 @@ from tachy.audio.conform import in_range, repair
 from tachy.live.hearings import Hearing
 from tachy.live.listener import Heard, Turn
 from tachy.live.windows import Until, Window, Windows
-from tachy.pipeline.pipeline import Pipeline, Sent
+from tachy.pipeline.pipeline import NUDGE_SECONDS, Pipeline, Sent
 from tachy.pipeline.repeats import without_runaways
 from tachy.scheduler import Priority
 from tachy.text.transcript import Word
 from tachy_engines.backend import Clip, Samples, Tokens
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.errors import ModelError
-
-NUDGE_SECONDS = 0.03
-"""In fp16 a rare window overflows. It is heard once more from this much later, before the stream fails."""
 
 _SAMPLE_BYTES = 4
 

@@ -23,6 +23,8 @@ from tachy_engines.config import SAMPLE_RATE, ConformerConfig
 from tachy_engines.errors import ModelError
 
 CACHED_REQUESTS = 8
+NUDGE_SECONDS = 0.03
+"""In fp16 a rare clip overflows. It is heard once more from this much later, before anything fails."""
 
 
 class Failable(Protocol):

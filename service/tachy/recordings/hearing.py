@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from tachy.audio.cutting import Piece
-from tachy.pipeline.pipeline import Pipeline, Sent
+from tachy.audio.errors import ModelOverflow
+from tachy.pipeline.pipeline import NUDGE_SECONDS, Pipeline, Sent
 from tachy.pipeline.repeats import without_runaways
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.joining import Joiner
@@ -21,6 +22,7 @@ class PendingPiece:
     """Most are heard once. One under review goes to the model again, as rounds of clips."""
 
     awaited = 1
+    nudged = False
     review: Review | None = None
     words: list[Word] | None = None
     """Set when its last round is over."""
@@ -106,10 +108,17 @@ class ChannelHearing:
         if not clips:  # Cancelled.
             return
         if pending.review:
-            self._continue_review(pending, pending.review, [self._words(sent) for sent in clips])
+            self._continue_review(pending, pending.review, [self._words_if_any(sent) for sent in clips])
             return
         piece, sent = pending.piece, clips[0]
-        words = self._words(sent)
+        try:
+            words = self._words(sent)
+        except ModelOverflow:
+            if pending.nudged:
+                raise
+            pending.nudged, start = True, sent.start + round(NUDGE_SECONDS * SAMPLE_RATE)
+            self._start_round(pending, [(piece.samples[start - piece.start : sent.end - piece.start], start)])
+            return
         if self._again and sent.end > sent.start:
             if piece.overlap:
                 pending.stump = self._stump(piece, sent, words)
@@ -125,10 +134,20 @@ class ChannelHearing:
         except StopIteration as end:
             pending.words, pending.wordless = end.value
             return
-        pending.clips = [self._send(clip.samples, clip.start, pending.priority) for clip in wanted]
-        pending.awaited = len(wanted)
+        self._start_round(pending, [(clip.samples, clip.start) for clip in wanted])
+
+    def _start_round(self, pending: PendingPiece, clips: list[tuple[Samples, int]]) -> None:
+        pending.clips = [self._send(samples, start, pending.priority) for samples, start in clips]
+        pending.awaited = len(clips)
         for sent in pending.clips:
             sent.tokens.add_done_callback(partial(self._note, pending))
+
+    def _words_if_any(self, sent: Sent) -> list[Word]:
+        """A second hearing that overflows is one more that gave nothing."""
+        try:
+            return self._words(sent)
+        except ModelOverflow:
+            return []
 
     def _words(self, sent: Sent) -> list[Word]:
         tokens = sent.result()
