@@ -56,15 +56,26 @@ def test_a_phrase_may_start_inside_another():
     assert min(spelt(graph, " new yorkshire")[-5:]) > 0
 
 
-@pytest.mark.parametrize(
-    "pieces", [["▁Tachy"], ["▁Ta", "chy"], ["▁ta", "CHY"], ["▁T", "a", "ch", "y"], list("▁tachy")]
-)
-def test_every_split_and_case_of_a_phrase_ends_with_the_same_bonus(pieces):
-    found = bonuses(PIECES, compiled(PIECES, "Tachy").graph, ["▁the", *pieces])
-    assert found[0] == 0
-    assert (
-        found[-1] == min(spelt(compiled(LETTERS, "tachy").graph, " tachy")[-1], Bonuses.most_for_pieces) > 0
-    )
+@pytest.mark.parametrize("pieces", [["▁Tachy"], ["▁ta", "chy"]])
+@pytest.mark.parametrize("listed", ["Tachy", "tachy", "TACHY"])
+def test_the_tokenizers_split_in_either_case_ends_with_the_bonus_of_its_letters(listed, pieces):
+    found = bonuses(PIECES, compiled(PIECES, listed).graph, ["▁the", *pieces])
+    assert found[0] == 0 and found[-1] == spelt(compiled(LETTERS, "tachy").graph, " tachy")[-1] > 0
+
+
+@pytest.mark.parametrize("pieces", [["▁Ta", "chy"], ["▁T", "a", "ch", "y"], list("▁tachy")])
+def test_no_other_split_is_favoured(pieces):
+    assert not any(bonuses(PIECES, compiled(PIECES, "Tachy").graph, pieces))
+
+
+def test_after_a_rare_phrase_whatever_ends_the_word_is_favoured_alike():
+    graph = compiled(PIECES, "Tachy", "the").graph
+    after = {piece: bonuses(PIECES, graph, ["▁Tachy", piece])[1] for piece in ("▁", "'", BLANK, "ch", "s")}
+    assert after == dict.fromkeys(("▁", "'", BLANK), Bonuses.after_phrase) | {"ch": 0, "s": 0}
+    assert bonuses(PIECES, graph, ["▁the", "▁"])[1] == 0
+    alone = bonuses(PIECES, graph, ["▁ta", "chy"])
+    again = bonuses(PIECES, graph, ["▁Tachy", "▁ta", "chy"])[1:]
+    assert again == pytest.approx([alone[0] + Bonuses.after_phrase, alone[1]])
 
 
 def test_a_start_that_few_english_words_have_is_favoured_sooner():
@@ -82,13 +93,13 @@ def test_blank_and_the_words_end_bid_against_stray_letters_but_not_against_piece
     assert spelt(graph, " catsupe_")[-1] > 5 and spelt(graph, " cats_")[-1] == 0
     assert spelt(graph, " catsuper ")[-1] > 5 and spelt(graph, " catsupe ")[-1] == 0
     assert spelt(graph, " catsuper catsuper")[-8:] == spelt(graph, " catsuper")[-8:]
-    assert len(PIECES.pieces) not in compiled(PIECES, "catsuper").graph.arcs["token"]
+    assert bonuses(PIECES, compiled(PIECES, "catsuper").graph, "▁catsupe_")[-1] == 0
 
 
 def test_english_counts_serve_only_a_model_that_writes_english():
     english = language_of(LETTERS)
     assert english.count("favour") == english.count("favor's") > english.count("favorx") == 0
-    assert language_of(Vocabulary(("▁the", "▁Gov", "ing", "é"))) is english
+    assert language_of(Vocabulary(("▁the", "▁Gov", "ing", "é"))).may_follow([])
     for pieces in (("▁the", "▁nicht", "▁zwei"), ("▁", "д", "а")):  # noqa: RUF001
         assert not isinstance(language_of(Vocabulary(pieces)), English)
 

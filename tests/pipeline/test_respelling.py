@@ -100,6 +100,32 @@ def test_no_word_of_another_language_counts_as_a_misspelling():
     assert respeller(LETTERS, ["gesterne"]).respell(heard) != heard
 
 
+@pytest.mark.parametrize(
+    ("before", "language", "expected"),
+    [
+        ("and then we asked", None, "Anselm"),
+        ("and then we asked", "en", "Anselm"),
+        ("and then we asked", "de", "ansell"),
+        ("und dann fragten wir", None, "ansell"),
+        ("und dann fragten wir", "en", "ansell"),
+        ("", None, "ansell"),
+    ],
+)
+def test_a_model_of_many_languages_uses_english_counts_only_after_english_words(before, language, expected):
+    many = Vocabulary((*CHARACTERS, "A", "▁the", "▁and", "▁nicht", "▁zwei"))
+    respelling = RespellingFilter(Booster(many).compile(("Anselm",), language).respeller)
+    words = said(f"{before} ansell", 0.9)
+    stage = WordStage([respelling], language)
+    singly = [done for word in words for done in stage.settle([word])]
+    assert singly == WordStage([respelling], language).settle(words)
+    assert singly[-1].word == expected
+
+
+def test_a_plural_and_a_far_spelling_are_not_near_misses():
+    assert respeller(CASED, ["tokenizer"]).respell(said("tokenizers", SURE))[0].word == "tokenizers"
+    assert respeller(CASED, ["canoe"]).respell(said("yakuna", 0.1))[0].word == "yakuna"
+
+
 @pytest.mark.parametrize("growing", [False, True])
 def test_a_stream_respells_as_a_file_does_and_keeps_what_it_has_settled(growing):
     shared = respeller()

@@ -30,3 +30,10 @@ def test_a_given_language_keeps_a_stream_to_its_script(recognizer, six):
 def test_english_changes_no_english_word_time_or_confidence(recognizer):
     path = sample_clip_path()
     assert recognizer.transcribe(path, language="en").words == recognizer.transcribe(path).words
+
+
+def test_a_listed_name_replaces_the_real_word_that_was_heard_for_it(recognizer, shared):
+    path = shared / "speech/train/1650-157641-0004.opus"
+    assert "Quilp" not in recognizer.transcribe(path).text
+    boosted = recognizer.transcribe(path, boost=["Quilp", "Brasov", "Sociedad"])
+    assert boosted.text == "But Quilp and Brass were not in society."

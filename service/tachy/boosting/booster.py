@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 
-from tachy.boosting.graph import Bonuses, GraphMaker
-from tachy.boosting.near_misses import Odds, PhraseIndex
+from tachy.boosting.graph import Bonuses, GraphMaker, writes_letters
+from tachy.boosting.near_misses import ODDS_FOR_PIECES, Odds, PhraseIndex
 from tachy.boosting.respelling import Respeller
 from tachy.boosting.scripts import script_of, script_rule
-from tachy.boosting.word_counts import Language, language_of
+from tachy.boosting.word_counts import language_of
 from tachy.text.tokenize import Labeller
 from tachy_engines.errors import OptionError
 from tachy_engines.phrase_graph import NO_PHRASES, PhraseGraph
@@ -58,20 +58,28 @@ class Booster:
     """Compiles phrase lists and languages for one vocabulary, and keeps the latest."""
 
     def __init__(
-        self, vocabulary: Vocabulary, bonuses: Bonuses | None = None, odds: Odds | None = None
+        self,
+        vocabulary: Vocabulary,
+        bonuses: Bonuses | None = None,
+        odds: Odds | None = None,
+        *,
+        takes_prompt: bool = False,
     ) -> None:
-        self._vocabulary = vocabulary
+        self._vocabulary, self._takes_prompt = vocabulary, takes_prompt
         self._bonuses = bonuses or Bonuses()
-        self._odds = odds or Odds()
+        self._odds = odds or default_odds(vocabulary)
         self._of_list = lru_cache(CACHED_LISTS)(self._compile_list)
         self._of_script = cache(self._compile_script)
+        self._language = cache(partial(language_of, vocabulary))
 
     def compile(self, phrases: tuple[str, ...], language: str | None = None) -> Boost:
-        """`language` is a base code. The model is kept to its script."""
-        return self._of_list(phrases, language) if phrases else self._of_script(script_of(language))
+        """`language` is a base code. A model that takes no prompt is kept to its script."""
+        if phrases:
+            return self._of_list(phrases, language)
+        return self._of_script(script_of(language)) if language and not self._takes_prompt else NO_BOOST
 
-    def _compile_script(self, script: str | None) -> Boost:
-        rule = script_rule(self._vocabulary, script) if script else None
+    def _compile_script(self, script: str) -> Boost:
+        rule = script_rule(self._vocabulary, script)
         return Boost(replace(NO_PHRASES, script=rule), None, ()) if rule else NO_BOOST
 
     def _compile_list(self, phrases: tuple[str, ...], language: str | None) -> Boost:
@@ -86,17 +94,18 @@ class Booster:
         written = {spelling.lower(): spelling for spelling in spellings.values() if spelling}
         if not written:
             return unlisted._replace(warnings=warnings)
-        graph = self._graphs.graph(sorted(written), unlisted.graph.script if unlisted.graph else None)
-        return Boost(graph, Respeller(PhraseIndex(written, self._language, self._odds)), warnings)
+        counts, script = self._language(language), unlisted.graph.script if unlisted.graph else None
+        graph = self._graphs.graph(written, counts, script)
+        return Boost(graph, Respeller(PhraseIndex(written, counts, self._odds)), warnings)
 
     @cached_property
     def _labeller(self) -> Labeller:
         return Labeller(self._vocabulary)
 
     @cached_property
-    def _language(self) -> Language:
-        return language_of(self._vocabulary)
-
-    @cached_property
     def _graphs(self) -> GraphMaker:
-        return GraphMaker(self._vocabulary, self._language, self._bonuses)
+        return GraphMaker(self._vocabulary, self._bonuses)
+
+
+def default_odds(vocabulary: Vocabulary) -> Odds:
+    return Odds() if writes_letters(vocabulary) else ODDS_FOR_PIECES

@@ -1,12 +1,12 @@
 """Boosting's first stage: phrases to the graph that the greedy step follows.
 
-The phrases form a trie of characters. From each node there is an arc for every piece of the vocabulary
-that spells some of what follows, in any case, so every way of splitting a phrase into tokens is favoured.
+The phrases form a trie of characters. Its arcs are the pieces that the model's tokenizer makes of each word.
+Other splits are not favoured: the model has never written them, and goes astray after one.
 """
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,8 +34,8 @@ class Bonuses:
     """No start of a word counts as rarer, nor as rarer than one in a hundred for each of its letters."""
     most: float = 8.0
     """In logits."""
-    most_for_pieces: float = 6.0
-    """A piece that is forced wrongly spoils more than a letter does."""
+    after_phrase: float = 4.0
+    """For ending the word where a rare phrase ends, with a model of pieces."""
     over_blank: float = 0.7
     """The share of the bonus that counts against blank: emitting early is easier to get wrong."""
 
@@ -47,6 +47,8 @@ class _Node:
     letters: str = ""
     """Of the word under way."""
     children: dict[str, "_Node"] = field(default_factory=dict)
+    pieces: dict[int, int] = field(default_factory=dict)
+    """The index of the node that each token leads to."""
     fallback: "_Node | None" = None
     phrases: int = 0
     """How many pass through it."""
@@ -54,71 +56,95 @@ class _Node:
 
 
 class GraphMaker:
-    def __init__(self, vocabulary: Vocabulary, language: Language, bonuses: Bonuses) -> None:
-        self._language, self._bonuses, self._blank = language, bonuses, len(vocabulary.pieces)
-        self._tokens: dict[str, list[int]] = {}
-        """The tokens that write each lower-case text. Every start of such a text is a key too."""
-        for token, surface in enumerate(vocabulary.surfaces):
-            if surface and token != vocabulary.unknown and "\ufffd" not in surface:
-                text = surface.lower()
-                for length in range(1, len(text) + 1):
-                    self._tokens.setdefault(text[:length], [])
-                self._tokens[text].append(token)
-        self._by_letter = all(len(text) == 1 for text in self._tokens)
+    def __init__(self, vocabulary: Vocabulary, bonuses: Bonuses) -> None:
+        self._vocabulary, self._bonuses = vocabulary, bonuses
+        self._blank = len(vocabulary.pieces)
+        self._texts = {
+            token: surface.lower()
+            for token, surface in enumerate(vocabulary.surfaces)
+            if surface and token != vocabulary.unknown and "\ufffd" not in surface
+        }
+        self._spaces = [token for token, text in self._texts.items() if text == " "]
+        self._word_ends = [token for token, text in self._texts.items() if not text[0].isalnum()]
+        self._by_letter = writes_letters(vocabulary)
 
-    def graph(self, spellings: list[str], script: ScriptRule | None) -> PhraseGraph:
-        nodes = _trie(spellings)
-        bonuses = [self._bonus(node, len(spellings)) for node in nodes]
-        room = MAX_GRAPH_BYTES - len(nodes) * NODE.itemsize - (script.moves.nbytes if script else 0)
+    def graph(self, phrases: Mapping[str, str], language: Language, script: ScriptRule | None) -> PhraseGraph:
+        """`phrases` gives the way to write each phrase, by its lower-case spelling."""
+        nodes = _trie(sorted(phrases))
+        for written in phrases.values():
+            self._add_pieces(nodes[0], written)
+        bonuses = [self._bonus(node, len(phrases), language) for node in nodes]
+        over_blank = self._bonuses.over_blank
         rows: list[tuple[int, int, int]] = []
         arcs: list[Arc] = []
         for node in nodes:
-            first_arc = len(arcs)
             own = {
-                token: (
-                    token,
-                    target.index,
-                    bonuses[target.index],
-                    bonuses[target.index] * self._bonuses.over_blank,
-                )
-                for text, target in self._continuations(node)
-                for token in self._tokens[text]
+                token: (token, target, bonuses[target], bonuses[target] * over_blank)
+                for token, target in node.pieces.items()
             }
+            fallback = node.fallback.index if node.fallback else -1
             if self._by_letter and node.letters:
-                own |= {arc[0]: arc for arc in self._against_stray_letters(node, bonuses[node.index])}
+                own |= {
+                    arc[0]: arc for arc in self._against_stray_letters(node, bonuses[node.index], language)
+                }
+            elif fallback == 0 and node.ends_phrase and language.seldom_starts(node.letters):
+                fallback = len(nodes)
+            rows.append((len(arcs), len(arcs) + len(own), fallback))
             arcs += own.values()
-            rows.append((first_arc, len(arcs), node.fallback.index if node.fallback else -1))
-            if len(arcs) * ARC.itemsize > room:
-                raise OptionError("The list to boost is too large for this model's vocabulary. Shorten it.")
-        return PhraseGraph(np.array(rows, NODE), np.array(arcs, ARC), script=script)
+        if any(fallback == len(nodes) for _, _, fallback in rows):
+            ending = self._against_stray_pieces(arcs[: rows[0][1]])
+            rows.append((len(arcs), len(arcs) + len(ending), 0))
+            arcs += ending
+        graph = PhraseGraph(np.array(rows, NODE), np.array(arcs, ARC), script=script)
+        if graph.nbytes > MAX_GRAPH_BYTES:
+            raise OptionError("The list to boost is too large for this model's vocabulary. Shorten it.")
+        return graph
 
-    def _bonus(self, node: _Node, phrases: int) -> float:
+    def _add_pieces(self, node: _Node, written: str) -> None:
+        for word in written.split():
+            text, path = " " + word.lower(), [node]
+            for character in text:
+                path.append(node := node.children[character])
+            for form in dict.fromkeys((word, word.lower(), word.capitalize())):
+                place = 0
+                for token in self._vocabulary.encode(form):
+                    if not (piece := self._texts.get(token)) or not text.startswith(piece, place):
+                        break
+                    path[place].pieces[token] = path[place + len(piece)].index
+                    place += len(piece)
+
+    def _bonus(self, node: _Node, phrases: int, language: Language) -> float:
         if not node.letters:
             return 0.0
         bonuses = self._bonuses
         odds = bonuses.phrase_odds * node.phrases / math.sqrt(phrases) * bonuses.per_word**node.words_before
         rarest = max(bonuses.rarest_share, 0.01 ** len(node.letters))
-        bonus = math.log1p(odds / max(self._language.share_starting(node.letters), rarest))
-        return min(bonus, bonuses.most if self._by_letter else bonuses.most_for_pieces)
+        bonus = math.log1p(odds / max(language.share_starting(node.letters), rarest))
+        return min(bonus, bonuses.most)
 
-    def _against_stray_letters(self, node: _Node, bonus: float) -> Iterator[Arc]:
+    def _against_stray_letters(self, node: _Node, bonus: float, language: Language) -> Iterator[Arc]:
         """Blank bids inside a word, and a space at its end. Not for pieces: blank could drop a whole word."""
         ends_word = node.ends_phrase or " " in node.children
         if ends_word:
             target = _step(node, " ")
-            yield from ((token, target.index, bonus, 0.0) for token in self._tokens.get(" ", ()))
-        if ends_word or not self._language.count(node.letters):
+            yield from ((token, target.index, bonus, 0.0) for token in self._spaces)
+        if ends_word or not language.count(node.letters):
             yield self._blank, node.index, bonus, 0.0
 
-    def _continuations(self, node: _Node) -> Iterator[tuple[str, _Node]]:
-        """Each piece that follows the trie from `node`, and where it leads."""
-        paths = [("", node)]
-        while paths:
-            text, reached = paths.pop()
-            for character, child in reached.children.items():
-                if (longer := text + character) in self._tokens:
-                    yield longer, child
-                    paths.append((longer, child))
+    def _against_stray_pieces(self, first_pieces: list[Arc]) -> list[Arc]:
+        """The arcs of one node, behind all rare phrases: for whatever ends a word, or starts a phrase."""
+        bonus = self._bonuses.after_phrase
+        arcs = {token: (token, 0, bonus, 0.0) for token in (*self._word_ends, self._blank)}
+        for token, target, own_bonus, over_blank in first_pieces:
+            arcs[token] = token, target, bonus + own_bonus, over_blank
+        return list(arcs.values())
+
+
+def writes_letters(vocabulary: Vocabulary) -> bool:
+    """Rather than word pieces."""
+    return all(
+        len(text) <= 1 for token, text in enumerate(vocabulary.surfaces) if token != vocabulary.unknown
+    )
 
 
 def _step(node: _Node, character: str) -> _Node:

@@ -32,7 +32,13 @@ class Odds:
     known_word: float = -1.6
     per_log_count: float = -0.3
     """Of the rarest of the written words."""
+    uncounted_word: float = -3.0
+    """In place of those two, where the words may be of a language that we have no counts for."""
+    plural: float = 0.0
+    """Where the written word is the phrase and an s."""
     per_letter_edit: float = -1.3
+    most_edits: float = inf
+    """For each letter of the longer spelling."""
     per_sound_edit: float = -0.4
     per_consonant_edit: float = -1.25
     per_join: float = -1.6
@@ -40,6 +46,18 @@ class Odds:
 
     def of_doubt(self, confidence: float) -> float:
         return self.per_log_doubt * log(max(1 - confidence, 0) + self.least_doubt)
+
+
+ODDS_FOR_PIECES = Odds(
+    base=1.3,
+    per_log_count=-0.46,
+    uncounted_word=-4.9,
+    plural=-3.0,
+    most_edits=0.5,
+    per_consonant_edit=-0.9,
+    per_join=-2.2,
+)
+"""A model of word pieces writes fewer stray letters, and its misses are more often real words."""
 
 
 class NearMiss(NamedTuple):
@@ -51,6 +69,8 @@ class NearMiss(NamedTuple):
     """Without the term for doubt."""
     text: str = ""
     """What to write in their place."""
+    if_uncounted: float = 0.0
+    """What to add to `log_odds` where the word counts may not hold."""
 
 
 class _Phrase(NamedTuple):
@@ -64,7 +84,7 @@ class PhraseIndex:
     """`phrases` gives the way to write each phrase, by its lower-case spelling."""
 
     def __init__(self, phrases: Mapping[str, str], language: Language, odds: Odds) -> None:
-        self.odds, self._language = odds, language
+        self.odds, self.language = odds, language
         self.listed: dict[str, _Phrase] = {}
         self.openings: set[str] = set()
         """The letters of each phrase, and of its first two words."""
@@ -107,7 +127,12 @@ class PhraseIndex:
         if heard[0].isupper() and written.islower():
             written = written[0].upper() + written[1:]
         needed_doubt = exp(min(-log_odds / self.odds.per_log_doubt, 1)) - self.odds.least_doubt
-        return NearMiss(1 - needed_doubt, letters, log_odds, before + written + after)
+        if_uncounted = self.odds.uncounted_word - self._of_counts(words) if letters != phrase.letters else 0
+        return NearMiss(1 - needed_doubt, letters, log_odds, before + written + after, min(if_uncounted, 0))
+
+    def _of_counts(self, words: list[str]) -> float:
+        count = min(map(self.language.count, words))
+        return self.odds.known_word + self.odds.per_log_count * log1p(count / 10) if count else 0
 
     def _search(self, letters: str, words: list[str], needed: float) -> tuple[float, _Phrase | None]:
         odds, best, best_odds = self.odds, None, needed
@@ -116,8 +141,7 @@ class PhraseIndex:
         prior = odds.base + odds.per_log_letters * log(min(len(letters), LONG_PHRASE))
         if phrase := self.listed.get(letters):
             return prior + odds.per_join, phrase
-        if count := min(map(self._language.count, words)):
-            prior += odds.known_word + odds.per_log_count * log1p(count / 10)
+        prior += self._of_counts(words)
         spare = prior - needed + odds.per_letter_edit
         if spare <= 0:
             return best_odds, best
@@ -129,12 +153,15 @@ class PhraseIndex:
         for _, sound_edits, place in extract(sounds, keys, scorer=distance, score_cutoff=reach, limit=None):
             phrase = phrases[place]
             edits = distance(letters, phrase.letters)
+            if edits > odds.most_edits * max(len(letters), len(phrase.letters)):
+                continue
             log_odds = (
                 prior
                 + odds.per_letter_edit * edits
                 + odds.per_sound_edit * sound_edits
                 + odds.per_consonant_edit * distance(heard, phrase.consonants)
                 + odds.per_join * abs(len(words) - phrase.words)
+                + odds.plural * (letters == phrase.letters + "s")
             )
             if log_odds > best_odds and not _has_a_spare_word(words, phrase, edits):
                 best, best_odds = phrase, log_odds

@@ -3,6 +3,7 @@
 The greedy step cannot take a token back, so it seldom mends a word that went wrong early.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
 
@@ -15,6 +16,8 @@ UNSURE_RUN = 0.8
 SURE_WORD = 0.99
 """Only for speed: from here on, most known words need no search."""
 REMEMBERED_WORDS = 10_000
+CONTEXT_WORDS = 8
+"""So many words before a near miss show its language."""
 
 
 def may_join(word: Word, following: Word) -> bool:
@@ -33,7 +36,9 @@ class Respeller:
     def respell(self, words: list[Word]) -> list[Word]:
         return self.respell_first(words, len(words))[0]
 
-    def respell_first(self, words: list[Word], count: int) -> tuple[list[Word], int]:
+    def respell_first(
+        self, words: list[Word], count: int, before: Sequence[Word] = ()
+    ) -> tuple[list[Word], int]:
         """The runs that start among the first `count` words, and how many words they used."""
         nearest, if_sure = self._nearest, self._nearest_if_sure
         misses = [if_sure(word[0]) if word[3] >= SURE_WORD else nearest(word[0]) for word in words]
@@ -50,13 +55,15 @@ class Respeller:
                 or following[3] < UNSURE_RUN
                 or miss[1] + next_miss[1] in openings
             ) and first >= used:
-                length, text = self._best_run(words, misses, first)
+                length, text = self._best_run(words, misses, first, before)
                 if length:
                     done += words[used:first] + _rewritten(words[first : first + length], text)
                     used = first + length
         return done + words[used:count], max(used, count)
 
-    def _best_run(self, words: list[Word], misses: list[NearMiss], first: int) -> tuple[int, str]:
+    def _best_run(
+        self, words: list[Word], misses: list[NearMiss], first: int, before: Sequence[Word]
+    ) -> tuple[int, str]:
         best, best_odds = (0, ""), 0.0
         miss, text, confidence = misses[first], words[first].word, words[first].confidence
         letters = miss.letters
@@ -71,9 +78,16 @@ class Respeller:
                 miss = self._nearest(text)
             if confidence < miss.taken_below:
                 log_odds = miss.log_odds + self._index.odds.of_doubt(confidence)
+                if miss.if_uncounted and not self._counts_hold(
+                    before, words[max(first - CONTEXT_WORDS, 0) : first]
+                ):
+                    log_odds += miss.if_uncounted
                 if log_odds >= best_odds:
                     best, best_odds = (last - first + 1, miss.text), log_odds
         return best
+
+    def _counts_hold(self, before: Sequence[Word], latest: list[Word]) -> bool:
+        return self._index.language.may_follow([word.word for word in (*before, *latest)[-CONTEXT_WORDS:]])
 
 
 def _rewritten(run: list[Word], text: str) -> list[Word]:

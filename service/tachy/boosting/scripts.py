@@ -16,9 +16,9 @@ _NOT_LATIN = {"bg": "CYRILLIC", "ru": "CYRILLIC", "uk": "CYRILLIC", "el": "GREEK
 _AT_START, _IN_WORD, _BETWEEN_WORDS, _IN_OTHER_SCRIPT = _STATES = range(4)
 
 
-def script_of(language: str | None) -> str | None:
+def script_of(language: str) -> str:
     """As Unicode's names of letters have it."""
-    return _NOT_LATIN.get(language, "LATIN") if language else None
+    return _NOT_LATIN.get(language, "LATIN")
 
 
 def script_rule(vocabulary: Vocabulary, script: str, bonus: float = SCRIPT_BONUS) -> ScriptRule | None:

@@ -23,4 +23,4 @@ class RespellingFilter:
         return count
 
     def rewrite(self, words: list[Word], count: int, context: Context) -> tuple[list[Word], int]:
-        return self._respeller.respell_first(words, count)
+        return self._respeller.respell_first(words, count, context.before)

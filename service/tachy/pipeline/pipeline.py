@@ -56,7 +56,7 @@ class Pipeline:
         self.scheduler = scheduler
         self.alphabet = Alphabet(checkpoint.vocabulary, encoder.frame_samples)
         self.max_symbols = checkpoint.config.head.max_symbols
-        self.booster = Booster(checkpoint.vocabulary)
+        self.booster = Booster(checkpoint.vocabulary, takes_prompt=bool(checkpoint.config.prompts))
         self.readers = ThreadPool(min(max(usable_cores(), 4), 16), "tachy-reader")
         """They decode and cut audio."""
         self._long_readers = [ThreadPool(1, "tachy-long-reader") for _ in range(self.readers.count)]

@@ -98,7 +98,6 @@ class PreparedRequest:
         self.filters: list[WordFilter] = []
         self.warnings: tuple[str, ...] = ()
         self._booster = booster
-        self._unprompted_language = self.language if languages.codes else None
         self._selection = FilterSelection(
             options.numbers, cast(Pairs, options.replace), options.redact, options.language, languages.written
         )
@@ -108,7 +107,7 @@ class PreparedRequest:
     def compile(self) -> "PreparedRequest":
         """The slow part, which `submit` leaves to a reader thread: a new list takes tens of milliseconds."""
         if not self.compiled:
-            boost = self._booster.compile(tuple(self.options.boost), self._unprompted_language)
+            boost = self._booster.compile(tuple(self.options.boost), base_code(self.language) or None)
             self.phrases = boost.graph
             self.warnings = self._language_warnings + boost.warnings + self._selection.warnings
             self.filters = self._selection.around(
