@@ -3,7 +3,7 @@
 import pytest
 
 from tachy.audio import read_audio, sample_clip_path
-from tachy.live.utterances import join_results
+from tachy.live.results import join_results
 
 SIX = "шесть"
 

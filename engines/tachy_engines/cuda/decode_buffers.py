@@ -40,7 +40,7 @@ class DecodeBuffers:
         slots: ArrayLike = -1,
     ) -> None:
         """Row i has counts[i] frames, which start at places[i] of the encoder's output."""
-        self.rows = len(counts)
+        self.rows, self._places = len(counts), np.asarray(places)
         self.request.host["rows"][:] = _IDLE_ROW
         rows = self.request.host["rows"][: self.rows]
         room = counts * self._max_symbols
@@ -53,8 +53,8 @@ class DecodeBuffers:
         self._phrase_bytes = self._place_phrases(rows, phrases) if any(phrases) else 0
 
     def place(self, row: int) -> int:
-        """Where a clip's frames start in the encoder's output."""
-        return int(self.request.host["rows"]["encoded_offset"][row])
+        """Where a row's frames start in the encoder's output."""
+        return int(self._places[row])
 
     def upload(self, stream: Any) -> None:
         self.request.upload(self._phrase_bytes, stream)
