@@ -123,8 +123,7 @@ def figures(parts: list[Excerpt], all_timings: list[Timings], endpointing: float
         long = [(start, end) for start, end in pauses if end - start >= endpointing]
         utterances += len(timings.endings)
         without_pause += sum(
-            not any(word.start < end and start + endpointing <= now for start, end in long)
-            for word, now in timings.endings
+            not any(word.start < end and start < now for start, end in long) for word, now in timings.endings
         )
         for start, end in clear_pauses:
             # Only a pause after new words owes a final. The model may time the next word 0.5 s early.

@@ -78,8 +78,7 @@ def test_words_are_settled_within_two_seconds_and_then_never_change(recognizer):
             settled_at.setdefault(index, now)
         done += result.words if result.is_final else []
     assert [word.word for word in done] == speech.words
-    # The first words wait for a window that is long enough to trust.
-    assert max(settled_at[index] - max(word.end, 2) for index, word in enumerate(done)) <= 2
+    assert max(settled_at[index] - word.end for index, word in enumerate(done)) <= 2
     assert any(result.settled < len(result.text) for result, _ in results)
 
 

@@ -53,7 +53,7 @@ def test_music_or_noise_does_not_hold_an_utterance_open(cached):
 def test_the_final_needs_no_more_audio_than_the_pause_however_long_the_hop(backend, endpointing, lead):
     backend.hop_seconds, speech = 3.0, speak(2)
     with tone_recognizer(backend) as recognizer, recognizer.stream(endpointing=endpointing) as stream:
-        stream.feed(np.concatenate([hush(lead), speech.samples, hush(endpointing + 0.12)]))
+        stream.feed(np.concatenate([hush(lead), speech.samples, hush(endpointing + 0.16)]))
         final = next(result for result in stream if result.is_final)
     assert (final.text, final.ends_utterance) == (speech.text, True)
 

@@ -27,7 +27,7 @@ def heard(text, end, first=3.0, start=0.0, confidence=1.0):
 
 
 def settled_text(*hearings):
-    settler, words = Settler(0), []
+    settler, words = Settler(0, 0.96), []
     for hearing in hearings:
         words += settler.settle(settler.read(hearing, settler.reading), closing=hearing is hearings[-1])
     return " ".join(word.word for word in words)

@@ -9,10 +9,10 @@ from tachy.text.transcript import Word, ends_sentence
 
 RIPE_SECONDS = 0.8
 """A word settles when it ended this long ago and two hearings have had it."""
-OVERDUE_SECONDS = 2.5
-"""From here on it settles even if they differ."""
+MOST_OVERDUE_SECONDS = 2.5
+"""If they differ, it settles a hop later all the same, or at this age if that is sooner."""
 LEAST_CONTEXT_SECONDS = 3.0
-"""A shorter window mishears too often to settle a word in mid-speech."""
+"""A shorter window mishears often, so in mid-speech it settles only words that it is sure of."""
 DIGITS_SECONDS = 3.0
 """Three or more spoken digits wait this long: with little after them, the model drops a repeated one."""
 LONGEST_WAIT_SECONDS = 9.0
@@ -43,7 +43,8 @@ class Reading(NamedTuple):
 
 
 class Settler:
-    def __init__(self, start: float) -> None:
+    def __init__(self, start: float, hop: float) -> None:
+        self._overdue = min(RIPE_SECONDS + hop, MOST_OVERDUE_SECONDS)
         self.settled: list[Word] = []
         """The last few."""
         self.reading = Reading([], [], [], False, start, start)
@@ -81,7 +82,7 @@ class Settler:
     def settle(self, reading: Reading, closing: bool) -> list[Word]:
         """Adopt a reading, and give the words that settle with it: all of them if `closing`."""
         words = reading.words
-        count = len(words) if closing else _ripe(reading)
+        count = len(words) if closing else _ripe(reading, self._overdue)
         if (
             self.settled
             and words
@@ -132,14 +133,13 @@ def _apart(word: Word, other: Word, hearing: Hearing) -> bool:
     return gap > (-APART_SECONDS if word.start < hearing.start else APART_SECONDS)
 
 
-def _ripe(reading: Reading) -> int:
+def _ripe(reading: Reading, overdue: float) -> int:
     """How many of the first words may settle."""
     words, end = reading.words, reading.end
-    if end - reading.start < LEAST_CONTEXT_SECONDS:
-        return sum(word.start < reading.start for word in words)
-    count = 0
+    short, count = end - reading.start < LEAST_CONTEXT_SECONDS, 0
     for word, agreed in zip(words, reading.agreed, strict=True):
-        if end - word.end < (RIPE_SECONDS if agreed else OVERDUE_SECONDS):
+        needs_context = short and word.confidence < SURE and word.start >= reading.start
+        if needs_context or end - word.end < (RIPE_SECONDS if agreed else overdue):
             break
         count += 1
     place = 0

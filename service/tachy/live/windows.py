@@ -24,13 +24,15 @@ LEAST_MOVE, LEAST_LEFT = 1 / 6, 1 / 4
 """As shares of the longest window: how far the start then moves, and how much of the window stays."""
 ONSET_SECONDS = 0.3
 """A word that has gone on for this long shows in a window, and the model's times are about this loose."""
-PAUSE_MARGIN_SECONDS = 0.08
+PAUSE_MARGIN_SECONDS = 0.12
 """The faint end of a word can pass for the start of a pause."""
 LATE_WORD_SECONDS = 0.35
 """The model may time the last word before a pause this far into it."""
 WORDLESS_SECONDS, WORDLESS_BEFORE_PAUSE = 1.0, 0.4
 """So much sound without a word is heard again from another start."""
 SEARCH_SECONDS = 1.5
+NOISE_CONFIDENCE = 0.45
+"""Words between two pauses that are less likely than this are taken for a cough or a door."""
 SILENCE_SECONDS = 1.0
 """No window is sent while the audio has been silent this long. After twice that, the next starts afresh."""
 
@@ -58,7 +60,7 @@ class Windows:
         self._pause = turn.pause + PAUSE_MARGIN_SECONDS
         self._longest = min(LONGEST_SECONDS, longest_clip)
         self._hop = min(hop, self._longest / 2.5)
-        self._settler = Settler(self._start)
+        self._settler = Settler(self._start, self._hop)
         self._language: str | None = None
         self._heard_until = self._closed_until = self._start
 
@@ -110,7 +112,7 @@ class Windows:
             settled = settler.settle(reading, closing=False)
             return Heard(end - ONSET_SECONDS, settled, settler.reading.words, self._language)
         alone = not settler.settled or settler.settled[-1].end <= self._closed_until
-        if words and alone and is_unsure(words):  # A cough or a door, between two pauses.
+        if words and alone and is_unsure(words, NOISE_CONFIDENCE):
             reading = reading._replace(words=[], agreed=[])
         self._closed_until = end
         settled = settler.settle(reading, closing=True)
