@@ -32,6 +32,8 @@ NUMBER_WORD = re.compile(
     re.IGNORECASE,
 )
 """It owes nothing to the filter's own idea of a number."""
+TIME_SPAN = re.compile(r"\d+\.\d to \d+\.\d s")
+"""Where a warning says that words may be missing."""
 DIGITS_OF = {"large": 3, "pair": 2, "digit": 1}
 
 _in_figures = EnglishNumberNormalizer()
@@ -121,7 +123,10 @@ def score_secrets(recognizer, folder, live):
     rows = read_rows(folder, "secrets")
     files = [folder / row["audio_filepath"] for row in rows]
     unfiltered = [[one.text] for one in recognizer.transcribe_many(files)]
-    texts = [[one.text, *one.warnings] for one in recognizer.transcribe_many(files, redact="numbers")]
+    texts = [
+        [one.text, *(TIME_SPAN.sub("", warning) for warning in one.warnings)]
+        for one in recognizer.transcribe_many(files, redact="numbers")
+    ]
     report = {"unfiltered": count_leaks(None, rows, unfiltered), "file": count_leaks("file", rows, texts)}
     with ThreadPoolExecutor(recognizer.max_streams) as streams:
         runs = {

@@ -16,7 +16,7 @@ from tachy.text.transcript import join_words
 POOL = """
     one one two four five nine oh double twenty twenty-five thirty nineteen ten hundred thousand million a
     and point percent dollars cents first second of may at or to um um once due the cat sat new york, york,
-    york. seven, one. 12 555 4111 $5 vingt et un deux cent zwei und dreißig half p.m. |0.3 |0.7 |5 |16
+    york. seven, one. 12 555 4111 $5 vingt et un deux cent zwei und dreißig half p.m. |0.3 |0.7 |5 |11 |16
 """.split()  # noqa: SIM905
 REPLACE = {"new york": "NYC", "new": "old", "um": "", "the cat sat": "it sat", "25": "XXV"}
 EVERYTHING = {"numbers": "digits", "replace": REPLACE, "redact": "numbers"}

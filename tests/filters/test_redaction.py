@@ -21,6 +21,7 @@ It is {4111-1111-1111-1111}. Or ({4111 1111}), or {four-one-one}, or {AB123}.
 {four, um, one, uh, one}
 {four one}, sorry, let me see, {one}
 {four} |3 {one} |3 {one}
+{eight two} |7 {thirty six}
 {four one one} |10 {one}
 {four one to six}
 from {1990} to {1995}
@@ -53,7 +54,7 @@ def test_a_marker_spans_its_digits():
 
 
 def test_digits_that_are_far_apart_still_count_towards_a_run():
-    assert filtered("four |6 one |6 nine |6 two", redact="numbers") == f"four one {MARKER} {MARKER}"
+    assert filtered("four |6 one |6 nine |6 two", redact="numbers") == f"four {MARKER} {MARKER} {MARKER}"
 
 
 @pytest.mark.parametrize("language", sorted(LANGUAGES))

@@ -20,6 +20,8 @@ MOST_ASIDE_WORDS = 4
 LONGEST_PAUSE = 15.0
 WAIT_SECONDS = 4.0
 """A short number is hidden for what follows it only within this time, for which a stream holds it back."""
+READING_WAIT_SECONDS = 10.0
+"""The same for two digits in a row. They are seldom an answer, and the model may miss the next group."""
 
 _SIGNS = word_set("""
     dash hyphen slash space point dot comma dollar dollars euro euros pound pounds
@@ -45,6 +47,10 @@ class Term(NamedTuple):
     opens_group: bool
     in_range: bool
     """A range word stands before it."""
+
+    @property
+    def wait(self) -> float:
+        return WAIT_SECONDS if self.opens_group or self.in_range or not self.digits else READING_WAIT_SECONDS
 
 
 class Chain:
@@ -73,7 +79,7 @@ class Chain:
         """It is judged at each long pause, so that nothing later changes what came before."""
         terms = self.terms
         pauses = (words[terms[n].place].start - words[terms[n - 1].place].end for n in range(1, len(terms)))
-        return [n for n, pause in enumerate(pauses, start=1) if pause >= WAIT_SECONDS] + [len(terms)]
+        return [n for n, pause in enumerate(pauses, start=1) if pause >= terms[n - 1].wait] + [len(terms)]
 
 
 def _groups(terms: list[Term]) -> list[list[Term]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-from tachy.filters.digit_runs import JOINING_WORDS, MOST_ASIDE_WORDS, WAIT_SECONDS, chains, reach
+from tachy.filters.digit_runs import JOINING_WORDS, MOST_ASIDE_WORDS, chains, reach
 from tachy.filters.number_words import load_number_words
 from tachy.filters.numerals import HOMOPHONES, UNREADABLE, Numerals, numerals
 from tachy.filters.rewriting import plain, rewritten, runs_on, split_marks
@@ -42,8 +42,9 @@ class RedactionFilter:
             horizon, start = horizon - 1, words[-1].start
         held = horizon
         if found:
-            places = [term.place for term in found[-1].last_stretch(heard)]
-            in_time = start - heard[places[-1]].end < WAIT_SECONDS
+            terms = found[-1].last_stretch(heard)
+            places = [term.place for term in terms]
+            in_time = start - heard[places[-1]].end < terms[-1].wait
             if in_time and reach(heard, places[-1], horizon, start) is not None:
                 held = next((place for place in places if place >= offset and place not in hidden), held)
         markers = self._markers(heard, sorted(place for place in hidden if offset <= place < held))
