@@ -78,6 +78,7 @@ def main() -> None:
     chunks = chunked(rig.speech(clips, 10), CHUNK_MS)
     uploads = f'tachy_requests_total{{route="{rig.TRANSCRIPTIONS}",status="200"}}'
     live = 'tachy_audio_seconds_total{mode="live"}'
+    one_client = argparse.Namespace(clients=1, chunk_ms=CHUNK_MS, windows=False)
     signal.signal(signal.SIGALRM, lambda *_: sys.exit("The benchmark ran past its time limit."))
     signal.alarm(90)
     with (
@@ -86,7 +87,7 @@ def main() -> None:
     ):
         report = {
             "upload": cost(url, pid, uploads, 1, lambda: closed_loop(url, forms, 64, 1, 4, 0)),
-            "message": cost(url, pid, live, CHUNK_MS / 1000, lambda: hold(url, chunks, 300, 1, 6)),
+            "message": cost(url, pid, live, CHUNK_MS / 1000, lambda: hold(url, chunks, 300, 6, one_client)),
         }
     print(json.dumps(report))
 
