@@ -9,7 +9,7 @@ from tachy.audio.errors import ModelOverflow
 from tachy.audio.process_pool import DecoderPool
 from tachy.audio.silence import audible_span, mean_square
 from tachy.boosting.booster import Booster
-from tachy.pipeline.request import PreparedRequest, RequestOptions
+from tachy.pipeline.request import DEFAULT_OPTIONS, PreparedRequest, RequestOptions
 from tachy.scheduler import AnyScheduler, Priority
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.interface import RecognizerClosed
@@ -73,13 +73,14 @@ class Pipeline:
         self.closed, self._closing = False, threading.Lock()
         self.languages = ModelLanguages(checkpoint)
         self._prepared = lru_cache(CACHED_REQUESTS)(partial(PreparedRequest, self.languages, self.booster))
+        self._default = self._prepared(DEFAULT_OPTIONS)
         self._normalizes = not isinstance(encoder, ConformerConfig) or encoder.mel.normalize
         scheduler.on_failure(self._fail_all)
 
     def prepare(self, options: RequestOptions) -> PreparedRequest:
         if self.closed:
             raise RecognizerClosed
-        return self._prepared(options)
+        return self._default if options is DEFAULT_OPTIONS else self._prepared(options)
 
     def send(self, clip: Clip, priority: Priority, start: int = 0, power: float | None = None) -> Sent:
         """`power` is the samples' mean square, where it is known."""
