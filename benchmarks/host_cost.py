@@ -11,6 +11,7 @@ import json
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ from seeding.weights import seeded_vocabulary
 
 CLIP_SECONDS = 7
 TOKENS_A_CLIP, WORDS_A_CLIP = 35, 21
+SAMPLES_A_TOKEN = CLIP_SECONDS * SAMPLE_RATE // TOKENS_A_CLIP
 VOCABULARY = seeded_vocabulary(1024)
 ENCODER = ConformerConfig(
     MelConfig(128, normalize=False), 1, 8, 1, 8, 8, False, False,
@@ -38,12 +40,13 @@ ENCODER = ConformerConfig(
 CONFIG = ModelConfig(ENCODER, HeadConfig(1024, 8, 1, 8))
 
 
-def sentence() -> Tokens:
+@cache
+def sentence(count: int = TOKENS_A_CLIP) -> Tokens:
     """Two words in three have a second token, and there are two punctuation marks."""
     start, rest, comma = (VOCABULARY.pieces.index(piece) for piece in ("\u2581ab", "cd", ","))
-    ids = ([start, rest, start, start, rest] * 7)[:TOKENS_A_CLIP]
-    ids[14] = ids[-1] = comma
-    frames = np.arange(TOKENS_A_CLIP, dtype=np.int32) * 5 // 2
+    ids = ([start, rest, start, start, rest] * count)[:count]
+    ids[count * 2 // 5] = ids[-1] = comma
+    frames = np.arange(count, dtype=np.int32) * 5 // 2
     return Tokens(np.array(ids, np.int32), frames, np.ones_like(frames), np.full(len(ids), -0.1, np.float32))
 
 
@@ -58,7 +61,8 @@ class InstantBackend:
         self._by_frame: dict[int, Tokens] = {}
 
     def step(self, clips):
-        return FinishedStep([self._sentence] * len(clips))
+        """Words from end to end, as a model writes for speech. A stretch without any would be heard again."""
+        return FinishedStep([sentence(len(clip.samples) // SAMPLES_A_TOKEN or 1) for clip in clips])
 
     def step_live(self, chunks):
         return FinishedStep([self._live_tokens(number) for number in chunks.numbers.tolist()])
