@@ -22,14 +22,14 @@ def naive_greedy(checkpoint, encoded, phrases=None):
     while frame < len(encoded):
         outputs = weights["joint.out.weight"] @ np.maximum(encoded[frame] + prediction, 0)
         logits, duration_logits = np.split(outputs + weights["joint.out.bias"], [head.blank + 1])
-        token = _choose(logits, _live_arcs(phrases, node), script, script_state)
+        token, rated = _choose(logits, _live_arcs(phrases, node), script, script_state)
         duration = head.durations[duration_logits.argmax()] if head.durations else 0
         if token == head.blank:
             frame, on_this_frame = frame + max(duration, 1), 0
             continue
         span = duration if head.durations else 1
         rivals = logits[: head.blank] if phrases and phrases.rates_spelling else logits
-        emitted.append((token, frame, span, logits[token] - np.logaddexp.reduce(rivals)))
+        emitted.append((token, frame, span, logits[rated] - np.logaddexp.reduce(rivals)))
         prediction, state = _predict(weights, token, state)
         node = next((arc["target"] for arc in _live_arcs(phrases, node) if arc["token"] == token), 0)
         script_state = script.moves[script_state, token]["target"] if script else 0
@@ -94,7 +94,8 @@ def _live_arcs(phrases, node):
 
 
 def _choose(logits, arcs, script, state):
-    own = int(logits.argmax())
+    """The token, and the one whose probability it reports."""
+    own = first = int(logits.argmax())
     best = logits[own]
     if script and script.moves[state, own]["rank"] < 0:
         for other, move in enumerate(script.moves[state]):
@@ -105,4 +106,4 @@ def _choose(logits, arcs, script, state):
         bid = logits[arc["token"]] + arc["bonus_over_blank" if own == len(logits) - 1 else "bonus"]
         if bid > best:
             best, token = bid, int(arc["token"])
-    return token
+    return token, first if token == own else token

@@ -100,9 +100,9 @@ class GreedySearch:
         while cursor.frame < min(end, start + len(window)):
             frame = cursor.frame
             logits = window[frame - start, : head.blank + 1]
-            token = int(logits.argmax())
+            token = own = kept = int(logits.argmax())
             if phrases is not None:
-                kept, score = _in_script(phrases.script, cursor.script, logits, token)
+                kept, score = _in_script(phrases.script, cursor.script, logits, own)
                 token = _boosted(phrases, cursor.node, logits, kept, score)
             jump = 0
             if head.durations:
@@ -117,7 +117,8 @@ class GreedySearch:
                     if phrases.script:
                         cursor.script = int(phrases.script.moves["target"][cursor.script, token])
                     logits = logits[: head.blank] if phrases.rates_spelling else logits
-                return token, frame, jump if head.durations else 1, _log_prob(logits, token)
+                log_prob = _log_prob(logits, own if token == kept else token)
+                return token, frame, jump if head.durations else 1, log_prob
         return None
 
 

@@ -184,7 +184,8 @@ advance(const Row* rows, Cursor* cursors, int* tokens, const Logit* window_logit
             cursor.token = token;
             if (row.nodes >= 0) cursor.node = follow(nodes, arcs, cursor.node, token);
             if (row.moves >= 0) cursor.script = moves[token].target;
-            const float log_prob = log_probability(logits, token, own.score, row.rates_spelling ? BLANK : NO_TOKEN);
+            const int rated = token == kept.id ? own.id : token;
+            const float log_prob = log_probability(logits, rated, own.score, row.rates_spelling ? BLANK : NO_TOKEN);
             const Emission emission = {token, frame, DURATION_COUNT ? jump : 1, log_prob};
             if (threadIdx.x == 0) emissions[row.emission_offset + counts[blockIdx.x]++] = emission;
         }
