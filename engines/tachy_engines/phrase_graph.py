@@ -19,9 +19,10 @@ class ScriptRule:
     """A row starts in state 0, and each emitted token moves it to its `target`.
 
     Where the model's own choice has a negative `rank`, the best token of positive rank gets `bonus`. If it
-    then leads, it stands as the model's own choice, with that score, for phrases to bid against. It also reports
-    the probability of the token that gave way: the model's doubt about the script is no doubt about the word.
-    Arcs could not say this: their bonus would also count against marks and digits, or else go to them.
+    then leads, it stands as the model's own choice, with that score, for phrases to bid against. It reports
+    the probability of the token that gave way, since doubt about the script is no doubt about the word.
+
+    Arcs could not do this: their bonus would either count against marks and digits, or go to them too.
     """
 
     moves: NDArray[np.void]
