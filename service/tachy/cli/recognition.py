@@ -107,26 +107,21 @@ def open_recognizer(choice: ModelChoice) -> "Recognizer":
 
 @contextmanager
 def open_transcriber(
-    choice: ModelChoice, request: "RequestOptions", live: bool
+    choice: ModelChoice, request: "RequestOptions", live: bool, ray: str | None = None
 ) -> Iterator[tuple["Transcriber", str]]:
-    """A source of results for the batch runner, and the devices that it runs on."""
+    """A source of results for the batch runner, and its devices: here, or on the Ray cluster at `ray`."""
     from tachy.batch.transcribers import live_streams, whole_files
 
-    with open_recognizer(choice) as recognizer:
-        yield (
-            partial(live_streams if live else whole_files, recognizer, request),
-            ", ".join(recognizer.scheduler.devices),
-        )
-
-
-def open_cluster(
-    address: str, choice: ModelChoice, request: "RequestOptions"
-) -> AbstractContextManager[tuple["Transcriber", str]]:
-    """As `open_transcriber`, with the replicas on a Ray cluster."""
+    if ray is None:
+        with open_recognizer(choice) as recognizer:
+            devices = ", ".join(recognizer.scheduler.devices)
+            yield partial(live_streams if live else whole_files, recognizer, request), devices
+        return
     try:
-        from tachy.cluster import batch
+        from tachy.cluster.batch import open_cluster
     except ImportError as error:
         raise OptionError(
             f"--ray needs Ray ({error}). In tachy's folder run `pip install '.[ray]'`."
         ) from None
-    return batch.open_cluster(address, choice, request)
+    with open_cluster(ray, choice, request) as opened:
+        yield opened

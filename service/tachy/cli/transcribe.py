@@ -1,7 +1,7 @@
 """`tachy transcribe`."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import fields
 from functools import partial
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from tachy.batch.inputs import Item
     from tachy.batch.output import Output
     from tachy.pipeline.request import RequestOptions
-    from tachy.recognizer import Recognizer
 
 OutputFormat = Literal["text", "jsonl", "srt", "vtt"]
 
@@ -82,19 +81,15 @@ def transcribe(
             "Raw samples need --encoding and `--live -`, and give text or jsonl on standard output."
         )
 
-    one_stream = partial(recognition.open_recognizer, choice)
     items = [] if piped else list_inputs(paths)
     if piped:
         blocks = piped_blocks(_decoder(encoding, sample_rate, request), request.limits, STDIN)
-        succeeded = _follow(one_stream, request, blocks, STDIN, chosen == "jsonl")
+        succeeded = _follow(choice, request, blocks, STDIN, chosen == "jsonl")
     elif as_spoken and chosen == "text" and len(items) == 1 and (source := items[0].source) is not None:
         name = items[0].described
-        succeeded = _follow(one_stream, request, file_blocks(source, request, name), name, False)
+        succeeded = _follow(choice, request, file_blocks(source, request, name), name, False)
     else:
-        opener: recognition.Opener
-        opener = partial(recognition.open_transcriber, choice, request, live)
-        if ray is not None:
-            opener = partial(recognition.open_cluster, ray, choice, request)
+        opener = partial(recognition.open_transcriber, choice, request, live, ray)
         settings = _settings(choice.model, request, live)
         given = [*paths, *map(str, context.params["boost_file"] or ())]
         with closing(open_output(output, items, chosen, settings, overwrite, given)) as results:
@@ -130,16 +125,12 @@ def _run(items: Sequence["Item"], output: "Output", open_transcriber: "recogniti
 
 
 def _follow(
-    open_recognizer: Callable[[], "Recognizer"],
-    request: "RequestOptions",
-    blocks: "Iterator[Samples]",
-    name: str,
-    as_json: bool,
+    choice: ModelChoice, request: "RequestOptions", blocks: "Iterator[Samples]", name: str, as_json: bool
 ) -> bool:
     from tachy.batch.follow import follow
     from tachy.batch.transcribers import check_request
 
-    with open_recognizer() as recognizer:
+    with recognition.open_recognizer(choice) as recognizer:
         check_request(recognizer, request)
         with recognizer.stream(options=request, interim=not as_json) as stream:
             return follow(stream, blocks, name, as_json)
