@@ -69,6 +69,7 @@ class WindowedListener:
 
     def _resume(self, answer: float | Window | None) -> None:
         if self._released:
+            self._sent = None  # Its callback points back here, and the cycle would keep the audio.
             return
         try:
             step = self._after(answer) if isinstance(answer, Window) else self._steps.send(answer)
