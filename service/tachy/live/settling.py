@@ -51,9 +51,9 @@ class Settler:
 
     def read(self, hearing: Hearing, earlier: Reading) -> Reading:
         """Lay a hearing over an earlier reading. Nothing changes until `settle`."""
-        if _ran_away(hearing.words):
-            return self.read(hearing._replace(words=[]), earlier)._replace(doubtful=True)
         known, count = self.settled + earlier.words, len(self.settled)
+        if _ran_away(hearing.words) and known and not is_unsure(known):
+            return self.read(hearing._replace(words=[]), earlier)._replace(doubtful=True)
         pairs = matching_words(known, hearing.words)
         expected = sum(word.start > hearing.start and word.end < earlier.end - EDGE_SECONDS for word in known)
         own, moved = after_settled(hearing, self.settled, earlier.words, pairs)

@@ -13,7 +13,7 @@ import numpy as np
 from tachy.live.hearings import Hearing
 from tachy.live.levels import FRAME_SECONDS
 from tachy.live.listener import Heard, Turn
-from tachy.live.settling import Reading, Settler, is_unsure
+from tachy.live.settling import Reading, Settler
 from tachy.text.detokenize import ending_by
 from tachy.text.transcript import Word
 from tachy_engines.config import SAMPLE_RATE
@@ -31,8 +31,6 @@ LATE_WORD_SECONDS = 0.35
 WORDLESS_SECONDS, WORDLESS_BEFORE_PAUSE = 1.0, 0.4
 """So much sound without a word is heard again from another start."""
 SEARCH_SECONDS = 1.5
-NOISE_CONFIDENCE = 0.45
-"""Words between two pauses that are less likely than this are taken for a cough or a door."""
 SILENCE_SECONDS = 1.0
 """No window is sent while the audio has been silent this long. After twice that, the next starts afresh."""
 
@@ -111,9 +109,6 @@ class Windows:
         if pause_start is None or (words and self._goes_on(words[-1], pause_start, end)):
             settled = settler.settle(reading, closing=False)
             return Heard(end - ONSET_SECONDS, settled, settler.reading.words, self._language)
-        alone = not settler.settled or settler.settled[-1].end <= self._closed_until
-        if words and alone and is_unsure(words, NOISE_CONFIDENCE):
-            reading = reading._replace(words=[], agreed=[])
         self._closed_until = end
         settled = settler.settle(reading, closing=True)
         return Heard(end, ending_by(min(pause_start, end), settled), [], self._language, paused=True)
