@@ -40,6 +40,13 @@ def test_sound_that_gets_no_words_ends_no_utterance(cached):
 
 
 @EITHER_MODEL
+def test_a_pause_with_no_margin_for_a_words_faint_end_ends_no_utterance(cached):
+    with BeepBackend(cached).recognizer() as recognizer:
+        results = finals(recognizer, beeps(0.48, "Alpha", 0.64, "golf Echo golf", 1.28, "Echo"))
+    assert utterances(results) == ["Alpha golf Echo golf", "Echo"]
+
+
+@EITHER_MODEL
 def test_music_or_noise_does_not_hold_an_utterance_open(cached):
     noise = np.random.default_rng(0).normal(0, 0.05, 20 * RATE).astype(np.float32)
     for sound in (wordless(20), noise):

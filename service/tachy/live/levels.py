@@ -20,6 +20,8 @@ BELOW_SPEECH = 10 ** (-25 / 10)
 """Breaths and echoes are further below the loudest frames than this."""
 ABOVE_NOISE = 10 ** (7 / 10)
 """Steady noise stays this close to its own quiet moments, and speech does not."""
+PAUSE_MARGIN_SECONDS = 0.12
+"""The faint end of a word can pass for the start of a pause, so a pause must be this much longer."""
 FAINT_POWER = 10 ** (-42 / 10)
 
 _LAGS = (3, 16)
@@ -73,8 +75,8 @@ class Levels:
         return FRAME_SECONDS * (int(sounding.argmax()) if sounding.any() else len(sounding))
 
     def has_pause(self, start: float, end: float, seconds: float, now: float) -> bool:
-        """Whether a pause this long is completed between `start` and `end`."""
-        seconds = min(seconds, CONTEXT_SECONDS)
+        """Whether a pause this long, with its margin, is completed between `start` and `end`."""
+        seconds = min(seconds + PAUSE_MARGIN_SECONDS, CONTEXT_SECONDS)
         sounding = self.sounding(start - seconds, now)
         sounding = sounding[: max(0, len(sounding) - _frame(now) + _frame(end))]
         quiet_runs = np.diff(np.flatnonzero(np.concatenate([[True], sounding, [True]]))) - 1

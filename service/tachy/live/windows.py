@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tachy.live.hearings import Hearing
-from tachy.live.levels import FRAME_SECONDS
+from tachy.live.levels import FRAME_SECONDS, PAUSE_MARGIN_SECONDS
 from tachy.live.listener import Heard, Turn
 from tachy.live.settling import Reading, Settler
 from tachy.text.detokenize import ending_by
@@ -24,8 +24,6 @@ LEAST_MOVE, LEAST_LEFT = 1 / 6, 1 / 4
 """As shares of the longest window: how far the start then moves, and how much of the window stays."""
 ONSET_SECONDS = 0.3
 """A word that has gone on for this long shows in a window, and the model's times are about this loose."""
-PAUSE_MARGIN_SECONDS = 0.12
-"""The faint end of a word can pass for the start of a pause."""
 LATE_WORD_SECONDS = 0.35
 """The model may time the last word before a pause this far into it."""
 WORDLESS_SECONDS, WORDLESS_BEFORE_PAUSE = 1.0, 0.4
