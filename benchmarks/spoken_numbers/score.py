@@ -28,10 +28,10 @@ FINALIZE_EVERY = {"live": 0, "live, finalized every 3 s": 30}
 NUMBER_WORD = re.compile(
     r"\b(?P<large>hundred|thousand)\b"
     r"|\b(?P<pair>ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\b"
-    r"|(?P<digit>\d|\b(?:zero|oh?|one|two|three|four|five|six|seven|eight|nine)\b)",
+    r"|(?P<digit>\d|\b(?:zero|oh?|one|two|three|four|five|six|seven|eight|nine|[\u0370-\u052f]+)\b)",
     re.IGNORECASE,
 )
-"""It owes nothing to the filter's own idea of a number."""
+"""It owes nothing to the filter's own idea of a number. A word in another alphabet is taken for a digit."""
 TIME_SPAN = re.compile(r"\d+\.\d to \d+\.\d s")
 """Where a warning says that words may be missing."""
 DIGITS_OF = {"large": 3, "pair": 2, "digit": 1}

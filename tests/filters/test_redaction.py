@@ -38,6 +38,7 @@ Oh, I want to, um, set fire to it once, due to one cent.
 cinq pour cent, vingt et un ans, quatre-vingt-dix-neuf ans
 Die Nummer ist {vier eins zwo}, nicht {zweihundertelf}, aber nur einundzwanzig.
 {um um quatro} e nada mais, {due due sei} e basta così, {to fire ni}
+{Файв Севен}. |2 {Five six}.
 {четыре один один} и ещё раз, {vier one ocho}
 """
 

@@ -17,6 +17,8 @@ PER_CENT = frozenset(
 )
 
 _REGIONAL_RULES = ("fr_CH", "pt_PT")
+_ENGLISH_IN_CYRILLIC = "зеро ван ту три фор файв сикс севен эйт найн"
+"""The default model may write a few English digits this way when it hears them by themselves."""
 _BEYOND_THE_RULES = {
     "cs": {"jednička": 1, "dvojka": 2, "trojka": 3, "čtyřka": 4, "pětka": 5, "šestka": 6, "sedmička": 7}
     | {"osmička": 8, "devítka": 9},
@@ -25,7 +27,8 @@ _BEYOND_THE_RULES = {
     "el": {"εφτά": 7, "οχτώ": 8, "εννιά": 9, "χιλιάδες": 1000},
     "en": {"nought": 0, "naught": 0, "hundredth": 100, "thousandth": 1000, "trillion": 10**12}
     | {"twenties": 20, "thirties": 30, "forties": 40, "fifties": 50, "sixties": 60, "seventies": 70}
-    | {"eighties": 80, "nineties": 90},
+    | {"eighties": 80, "nineties": 90}
+    | {word: digit for digit, word in enumerate(_ENGLISH_IN_CYRILLIC.split())},
     "fi": {"yks": 1, "kaks": 2, "viis": 5, "kuus": 6, "seiska": 7, "kasi": 8, "ysi": 9, "ykkönen": 1}
     | {"kakkonen": 2, "kolmonen": 3, "nelonen": 4, "vitonen": 5, "kutonen": 6}
     | {"sataa": 100, "tuhatta": 1000, "miljoona": 10**6, "miljoonaa": 10**6},
