@@ -17,7 +17,7 @@ import tachy
 from boost_scoring import rare_list, stages
 from tachy.audio import read_audio
 from tachy.batch.manifest import read_manifest
-from tachy.boosting.booster import checked_phrases
+from tachy.filters.respelling import RespellingFilter
 from tachy.text.wer import choose_normalizer, count_errors
 
 
@@ -43,11 +43,9 @@ def boosting(
     recognizer: tachy.Recognizer, corpus: Corpus, plain: list[str], background: Path, lists: int
 ) -> dict:
     other_texts = [entry.text for entry in read_manifest(background)]
-    booster = recognizer._pipeline.booster
 
     def boosted(listed):
-        graph_only = booster.compile(checked_phrases(listed))._replace(respeller=None)
-        with patch.object(booster, "compile", lambda *_: graph_only):
+        with patch.object(RespellingFilter, "rewrite", lambda _, words, count, __: (words[:count], count)):
             greedy = texts_of(recognizer, corpus.clips, boost=listed)
         return greedy, texts_of(recognizer, corpus.clips, boost=listed)
 

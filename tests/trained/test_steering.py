@@ -32,8 +32,8 @@ def test_english_changes_no_english_word_time_or_confidence(recognizer):
     assert recognizer.transcribe(path, language="en").words == recognizer.transcribe(path).words
 
 
-def test_a_listed_name_replaces_the_real_word_that_was_heard_for_it(recognizer, shared):
-    path = shared / "speech/train/1650-157641-0004.opus"
-    assert "Quilp" not in recognizer.transcribe(path).text
-    boosted = recognizer.transcribe(path, boost=["Quilp", "Brasov", "Sociedad"])
-    assert boosted.text == "But Quilp and Brass were not in society."
+def test_a_listed_name_is_written_and_the_other_words_stay(recognizer, shared):
+    path = shared / "speech/sample/6319-57405-0010.flac"
+    assert "Pyrrha" not in recognizer.transcribe(path).text
+    boosted = recognizer.transcribe(path, boost=["Pyrrha", "Meehan", "Askew"])
+    assert boosted.text == "What did he mean? asked Pyrrha."

@@ -50,11 +50,14 @@ class Odds:
 
 ODDS_FOR_PIECES = Odds(
     base=1.3,
-    per_log_count=-0.46,
+    least_doubt=0.0001,
+    known_word=-1.0,
+    per_log_count=-0.6,
     uncounted_word=-4.9,
     plural=-3.0,
     most_edits=0.5,
-    per_consonant_edit=-0.9,
+    per_sound_edit=-1.0,
+    per_consonant_edit=-1.5,
     per_join=-2.2,
 )
 """A model of word pieces writes fewer stray letters, and its misses are more often real words."""
