@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from host_cost import CLIP_SECONDS, CONFIG, WORDS_A_CLIP, InstantBackend, microseconds_each
+from host_cost import CLIP_SECONDS, CONFIG, WORDS_A_CLIP, InstantBackend, microseconds_each, stream_all
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Scheduler
 from tachy_engines.backend import NO_TOKENS, Tokens
@@ -77,25 +77,6 @@ def transcribe_all(recognizer: Recognizer, sources: list, options: dict) -> None
     assert sum(len(one.words) for one in recognizer.transcribe_many(sources, **options)) > len(sources)
 
 
-async def stream_all(
-    recognizer: Recognizer, streams: int, chunks: int, chunk: np.ndarray, options: dict
-) -> None:
-    async def read(stream) -> int:
-        return sum([len(result.words) async for result in stream if result.is_final])
-
-    opened = [recognizer.stream(**options) for _ in range(streams)]
-    readers = asyncio.gather(*map(read, opened))
-    for number in range(chunks):
-        for stream in opened:
-            await stream.feed_async(chunk)
-        while opened[-1].heard_seconds < number * len(chunk) / SAMPLE_RATE:
-            await asyncio.sleep(0.001)
-        await asyncio.sleep(0)
-    for stream in opened:
-        stream.finish()
-    assert min(await readers) > 0
-
-
 def least_costs(words: int, work, rounds: int) -> dict:
     times = [
         {name: microseconds_each(words / 1000, partial(work, options)) for name, options in CHOICES.items()}
@@ -127,7 +108,7 @@ def main() -> None:
         files, chunks = [path] * backend.clip_count, 400
 
         def live(filters: dict) -> None:
-            asyncio.run(stream_all(recognizer, options.streams, chunks, clips[0][:CHUNK_SAMPLES], filters))
+            asyncio.run(stream_all(recognizer, options.streams, chunks, clips[0][:CHUNK_SAMPLES], **filters))
 
         routes = {
             "7 s arrays": (len(arrays) * WORDS_A_CLIP, partial(transcribe_all, recognizer, arrays)),

@@ -94,11 +94,11 @@ def transcribe_all(recognizer: Recognizer, sources: list) -> None:
     assert words == WORDS_A_CLIP * len(sources), words
 
 
-async def stream_all(recognizer: Recognizer, streams: int, chunks: int, chunk: np.ndarray) -> None:
+async def stream_all(recognizer: Recognizer, streams: int, chunks: int, chunk: np.ndarray, **options) -> None:
     async def read(stream) -> int:
         return sum([len(result.words) async for result in stream if result.is_final])
 
-    opened = [recognizer.stream() for _ in range(streams)]
+    opened = [recognizer.stream(**options) for _ in range(streams)]
     readers = asyncio.gather(*map(read, opened))
     for number in range(chunks):
         for stream in opened:

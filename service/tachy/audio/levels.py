@@ -25,12 +25,14 @@ def ranked(powers: Powers, share: float) -> float:
     return float(np.partition(powers, rank)[rank])
 
 
-def quietest_frame(powers: Powers, first: int, end: int) -> int:
-    """The likeliest break between two words, from `first` up to `end`. It goes by 80 ms and by 240 ms."""
+def quietest_frame(powers: Powers, first: int, end: int, reaches: tuple[int, int] = (4, 12)) -> int:
+    """The likeliest break between two words, from `first` up to `end`. It goes by the mean power
+    within each of two `reaches`, in frames on either side.
+    """
     frames = np.arange(first, max(end, first + 1))
     totals = np.concatenate([[0], np.cumsum(powers)])
     means = np.zeros(len(frames))
-    for reach in (4, 12):
+    for reach in reaches:
         starts, ends = np.maximum(frames - reach, 0), np.minimum(frames + reach, len(powers))
         means += (totals[ends] - totals[starts]) / (ends - starts)
     return first + int(means.argmin())

@@ -5,10 +5,9 @@ The greedy step cannot take a token back, so it seldom mends a word that went wr
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from itertools import pairwise
 
 from tachy.boosting.near_misses import LONGEST_RUN, NearMiss, PhraseIndex
-from tachy.text.transcript import Word
+from tachy.text.transcript import Word, rewritten
 
 MAX_GAP_SECONDS = 0.3
 UNSURE_RUN = 0.8
@@ -57,7 +56,7 @@ class Respeller:
             ) and first >= used:
                 length, text = self._best_run(words, misses, first, before)
                 if length:
-                    done += words[used:first] + _rewritten(words[first : first + length], text)
+                    done += words[used:first] + rewritten(words[first : first + length], text)
                     used = first + length
         return done + words[used:count], max(used, count)
 
@@ -88,14 +87,3 @@ class Respeller:
 
     def _counts_hold(self, before: Sequence[Word], latest: list[Word]) -> bool:
         return self._index.language.may_follow([word.word for word in (*before, *latest)[-CONTEXT_WORDS:]])
-
-
-def _rewritten(run: list[Word], text: str) -> list[Word]:
-    """Words keep their times if there are as many as before, and else share the run's evenly."""
-    parts = text.split()
-    if len(parts) == len(run):
-        return [word._replace(word=part) for word, part in zip(run, parts, strict=True)]
-    start, end, confidence = run[0].start, run[-1].end, min(word.confidence for word in run)
-    cuts = [min(round(start + (end - start) * n / len(parts), 3), end) for n in range(1, len(parts))]
-    spans = pairwise([start, *cuts, end])
-    return [Word(part, *span, confidence, run[0].channel) for part, span in zip(parts, spans, strict=True)]

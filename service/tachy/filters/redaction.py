@@ -6,9 +6,9 @@ from math import inf
 from tachy.filters.digit_runs import JOINING_WORDS, MOST_ASIDE_WORDS, chains, reach
 from tachy.filters.number_words import load_number_words
 from tachy.filters.numerals import HOMOPHONES, UNREADABLE, Numerals, numerals
-from tachy.filters.rewriting import plain, rewritten, runs_on, split_marks
+from tachy.filters.rewriting import plain, runs_on, split_marks
 from tachy.filters.stage import Context
-from tachy.text.transcript import Word
+from tachy.text.transcript import Word, rewritten
 
 MARKER = "[REDACTED]"
 MOST_JOINING_WORDS = 2

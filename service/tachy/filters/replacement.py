@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from tachy.filters.rewriting import Glossary, folded, plain, rewritten, runs_on, split_marks
+from tachy.filters.rewriting import Glossary, folded, plain, runs_on, split_marks
 from tachy.filters.stage import Context
-from tachy.text.transcript import UNSPACED_SCRIPTS, Word, is_abbreviation
+from tachy.text.transcript import UNSPACED_SCRIPTS, Word, is_abbreviation, rewritten
 from tachy_engines.errors import OptionError
 
 MAX_REPLACEMENTS = 1000

@@ -1,7 +1,7 @@
 """What the filters that rewrite words have in common."""
 
 from collections.abc import Callable, Sequence
-from itertools import compress, pairwise
+from itertools import compress
 from operator import itemgetter
 from typing import TypeVar
 
@@ -63,16 +63,3 @@ def plain(text: str) -> str:
 def runs_on(word: Word, next_start: float, pause: float = SEGMENT_PAUSE_SECONDS) -> bool:
     """No filter joins words across a pause, so a stream need not wait past one."""
     return round(next_start - word.end, 3) < pause
-
-
-def rewritten(run: Sequence[Word], text: str) -> list[Word]:
-    """Words keep their times if there are as many as before, and else share the run's evenly."""
-    parts = text.split()
-    if len(parts) == len(run):
-        return [word._replace(word=part) for word, part in zip(run, parts, strict=True)]
-    start, end, confidence = run[0].start, run[-1].end, min([word.confidence for word in run])
-    cuts = [min(round(start + (end - start) * n / len(parts), 3), end) for n in range(1, len(parts))]
-    return [
-        run[0]._replace(word=part, start=begins, end=ends, confidence=confidence)
-        for part, (begins, ends) in zip(parts, pairwise([start, *cuts, end]), strict=False)
-    ]

@@ -3,19 +3,16 @@
 The same speech may come back with other times and another spelling: "twenty five", "twenty-five", "25".
 """
 
-import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
+from tachy.text.stitching import letters_of
 from tachy.text.transcript import Word
 
 DRIFT_SECONDS = 0.8
 """How far a word may move between two hearings."""
 SLACK_SECONDS = 0.12
 """Neighbouring words of two hearings may overlap by this much."""
-
-_NOT_LETTERS = re.compile(r"\W+")
 
 Pairs = list[tuple[int, int]]
 
@@ -33,10 +30,10 @@ def matching_words(old: list[Word], new: list[Word]) -> Pairs:
     """The places of the most words that two hearings share in order. Times decide among repeats."""
     places: dict[str, list[int]] = {}
     for j, word in enumerate(new):
-        places.setdefault(_letters(word.word), []).append(j)
+        places.setdefault(letters_of(word), []).append(j)
     chains: list[tuple[float, Pairs]] = [(0.0, [(-1, -1)])]
     for i, word in enumerate(old):
-        for j in places.get(_letters(word.word), ()):
+        for j in places.get(letters_of(word), ()):
             drift = min(abs(new[j].start - word.start), abs(new[j].end - word.end))
             if drift <= DRIFT_SECONDS:
                 score, pairs = max(c for c in chains if c[1][-1][0] < i and c[1][-1][1] < j)
@@ -76,8 +73,8 @@ def after_settled(
 
 def _spans(word: Word, last: Word, seam: float) -> bool:
     """Whether it is the last settled word and more: "twenty-five" or "25" after "twenty"."""
-    letters = _letters(word.word)
-    longer = len(letters) > len(_letters(last.word)) + 2 or letters[-1:].isdigit()
+    letters = letters_of(word)
+    longer = len(letters) > len(letters_of(last)) + 2 or letters[-1:].isdigit()
     return longer and word.start + SLACK_SECONDS < seam < word.end - 2 * SLACK_SECONDS
 
 
@@ -87,9 +84,4 @@ def _rest_of(word: Word, hearing: Hearing, tentative: list[Word], seam: float) -
     if rest and rest[-1].end >= word.end - 2 * SLACK_SECONDS:
         return rest
     part = hearing.words_from(seam - SLACK_SECONDS / 3)[:1]
-    return [w._replace(word=w.word.lstrip("-")) for w in part if w.start < word.end and _letters(w.word)]
-
-
-@lru_cache(10_000)
-def _letters(text: str) -> str:
-    return _NOT_LETTERS.sub("", text).casefold()
+    return [w._replace(word=w.word.lstrip("-")) for w in part if w.start < word.end and letters_of(w)]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tachy.audio.conform import in_range, repair
+from tachy.audio.levels import quietest_frame
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
 
@@ -93,13 +94,9 @@ class Levels:
         """The middle of the best pause. Long pauses, which tend to end sentences, win over deep ones."""
         margin, first = 16, _frame(start)
         powers = self._between(start - margin * FRAME_SECONDS, min(now, end + margin * FRAME_SECONDS))
-        totals = np.concatenate([[0], np.cumsum(powers, dtype=np.float64)])
-        centres = np.arange(_frame(end) - first + 1) + min(margin, first)
-        scores = np.zeros(len(centres))
-        for reach in (6, margin):
-            low, high = (np.clip(centres + side, 0, len(powers)) for side in (-reach, reach))
-            scores += (totals[high] - totals[low]) / np.maximum(high - low, 1)
-        return (first + int(scores.argmin())) * FRAME_SECONDS
+        lead = min(margin, first)
+        best = quietest_frame(powers.astype(np.float64), lead, lead + _frame(end) - first + 1, (6, margin))
+        return (first + best - lead) * FRAME_SECONDS
 
     def _noise_and_loud(self, end: float) -> tuple[float, float]:
         context = np.sort(self._between(end - CONTEXT_SECONDS, end))

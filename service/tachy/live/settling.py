@@ -1,11 +1,10 @@
 """Which words of a run of overlapping hearings are settled, so that each comes out once."""
 
 from itertools import groupby
-from statistics import fmean
 from typing import NamedTuple
 
 from tachy.live.hearings import Hearing, after_settled, matching_words
-from tachy.text.transcript import Word, ends_sentence
+from tachy.text.transcript import Word, ends_sentence, mean_confidence
 
 RIPE_SECONDS = 0.8
 """A word settles when it ended this long ago and two hearings have had it."""
@@ -97,7 +96,7 @@ class Settler:
 
 
 def is_unsure(words: list[Word], least: float = DOUBTFUL) -> bool:
-    return fmean(word.confidence for word in words) < least
+    return mean_confidence(words) < least
 
 
 def _ran_away(words: list[Word]) -> bool:

@@ -7,6 +7,7 @@ from tachy.filters.stage import WordStage
 from tachy.live.levels import Levels
 from tachy.live.listener import Heard
 from tachy.live.results import LiveResult, is_spoken
+from tachy.text.stitching import starting_from
 from tachy.text.transcript import Word, join_words
 
 DEFAULT_ENDPOINTING = 0.6
@@ -206,8 +207,8 @@ def _release_time(stage: WordStage | None, now: float) -> float:
 
 
 def _in_order(words: list[Word], time: float) -> list[Word]:
-    ordered = []
+    ordered: list[Word] = []
     for word in words:
-        ordered.append(word if word.start >= time else word._replace(start=time, end=max(word.end, time)))
+        ordered += starting_from(time, [word])
         time = ordered[-1].end
     return ordered

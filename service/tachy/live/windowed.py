@@ -15,7 +15,7 @@ from tachy.pipeline.pipeline import NUDGE_SECONDS, Pipeline, Sent
 from tachy.pipeline.repeats import without_runaways
 from tachy.scheduler import Priority
 from tachy.text.transcript import Word
-from tachy_engines.backend import Clip, Samples, Tokens
+from tachy_engines.backend import Clip, Samples
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.errors import ModelError
 
@@ -35,7 +35,7 @@ class WindowedListener:
         self._steps = self._windows.run()
         self._lock = threading.Lock()
         self._audio = bytearray()
-        self._first = self._fed = turn.offset
+        self._first = turn.offset
         self._awaited: Until | None = None
         self._sent: Sent | None = None
         self._finished = self._released = False
@@ -45,7 +45,6 @@ class WindowedListener:
     def feed(self, samples: Samples) -> None:
         with self._lock:
             self._audio += samples.tobytes()
-            self._fed += len(samples)
             self._wake_if_ready()
 
     def finish(self) -> None:
@@ -61,10 +60,11 @@ class WindowedListener:
     def _wake_if_ready(self) -> None:
         if (awaited := self._awaited) is None:
             return
-        ready = self._fed >= round(awaited.time * SAMPLE_RATE)
+        fed = self._first + len(self._audio) // _SAMPLE_BYTES
+        ready = fed >= round(awaited.time * SAMPLE_RATE)
         if ready or self._finished:
             self._awaited = None
-            reached = awaited.time if ready else self._fed / SAMPLE_RATE
+            reached = awaited.time if ready else fed / SAMPLE_RATE
             self._pipeline.finisher.run(partial(self._resume, reached))
 
     def _resume(self, answer: float | Window | None) -> None:
@@ -111,8 +111,8 @@ class WindowedListener:
             return window._replace(start=window.start + NUDGE_SECONDS)
 
         def words_from(time: float) -> list[Word]:
-            late = tokens.frames >= (time * SAMPLE_RATE - sent.start) / pipeline.alphabet.frame_samples
-            return pipeline.spell(Tokens._make(column[late] for column in tokens), sent, None)[0]
+            _, late = pipeline.split(tokens, sent, time * SAMPLE_RATE)
+            return pipeline.spell(late, sent, None)[0]
 
         words, language = pipeline.spell(tokens, sent, None)
         return self._steps.send(Hearing(*window, words, words_from, language))

@@ -95,6 +95,11 @@ class Pipeline:
             clip = Clip(samples[first:end], clip.phrases, clip.prompt)
         return Sent(self.scheduler.submit(clip, priority), start + first, start + end)
 
+    def split(self, tokens: Tokens, sent: Sent, sample: float) -> tuple[Tokens, Tokens]:
+        """A clip's tokens before a sample of the recording, and the rest."""
+        count = tokens.frames.searchsorted((sample - sent.start) / self.alphabet.frame_samples)
+        return Tokens._make(part[:count] for part in tokens), Tokens._make(part[count:] for part in tokens)
+
     def spell(self, tokens: Tokens, sent: Sent, channel: int | None) -> tuple[list[Word], str | None]:
         speller = Speller(self.alphabet, sent.start, channel)
         words = speller.spell_all(tokens)

@@ -14,7 +14,7 @@ from tachy.recordings.second_hearing import Review, Span, needs_review, review
 from tachy.recordings.wordless import WordlessSpeech
 from tachy.scheduler import Priority
 from tachy.text.transcript import Word
-from tachy_engines.backend import Clip, Samples, Tokens
+from tachy_engines.backend import Clip, Samples
 from tachy_engines.config import SAMPLE_RATE
 
 
@@ -167,9 +167,8 @@ class ChannelHearing:
         spanning = "".join([word.word for word in words if word.start < seconds < word.end])
         if not any(map(str.isdigit, spanning)):
             return None
-        tokens = sent.result()
-        count = tokens.frames.searchsorted((cut - sent.start) / self._pipeline.alphabet.frame_samples)
-        before, _ = self._pipeline.spell(Tokens._make(part[:count] for part in tokens), sent, self._channel)
+        early, _ = self._pipeline.split(sent.result(), sent, cut)
+        before, _ = self._pipeline.spell(early, sent, self._channel)
         return before[-1] if before else None
 
     def _joined(self, pending: PendingPiece, words: list[Word]) -> list[Word]:

@@ -12,7 +12,7 @@ from tachy.audio.levels import quietest_frame
 from tachy.recordings.gaps import MIN_GAP_SECONDS, Gap, PieceSound
 from tachy.recordings.retakes import Retake, Treatment, retakes
 from tachy.text.stitching import new_words, spliced
-from tachy.text.transcript import Word, ends_sentence
+from tachy.text.transcript import Word, ends_sentence, mean_confidence
 from tachy_engines.config import SAMPLE_RATE
 
 GAP_TREATMENTS = (
@@ -61,7 +61,7 @@ def review(piece: Piece, words: list[Word], max_samples: int) -> Review:
     """What starts in the piece's overlap is left to the next piece."""
     sound = PieceSound(piece.samples, piece.start)
     own_end = (piece.start + len(piece.samples) - piece.overlap) / SAMPLE_RATE
-    if 0 < len(words) < MIN_SENTENCE_WORDS and _confidence(words) < DOUBTFUL and sound.is_room_tone():
+    if 0 < len(words) < MIN_SENTENCE_WORDS and mean_confidence(words) < DOUBTFUL and sound.is_room_tone():
         return Findings([], [])
     if sentences := [part for part in _doubtful_sentences(words) if words[part.stop - 1].start < own_end]:
         words = yield from _hear_sentences(sound, words, sentences, max_samples)
@@ -132,8 +132,8 @@ def _is_credible(words: list[Word]) -> bool:
     """What a model invents for noise is short, or says one thing over and over."""
     different = len({word.word.casefold().strip(".,?!") for word in words})
     if different < 3 or 2 * different < len(words):
-        return _confidence(words) >= SURE
-    return _confidence(words) >= (LIKELY if different < 6 else POSSIBLE)
+        return mean_confidence(words) >= SURE
+    return mean_confidence(words) >= (LIKELY if different < 6 else POSSIBLE)
 
 
 def _doubtful_sentences(words: list[Word]) -> Iterator[slice]:
@@ -143,8 +143,8 @@ def _doubtful_sentences(words: list[Word]) -> Iterator[slice]:
         if end == len(words) or _breaks(words[end - 1], words[end]):
             if (
                 end - first >= MIN_SENTENCE_WORDS
-                and _confidence(words[first:end]) < DOUBTFUL
-                and _confidence(words[:first] + words[end:]) >= LIKELY
+                and mean_confidence(words[first:end]) < DOUBTFUL
+                and mean_confidence(words[:first] + words[end:]) >= LIKELY
             ):
                 yield slice(first, end)
             first = end
@@ -173,7 +173,7 @@ def _hear_sentences(
     for (part, _), heard in reversed([*zip(clips, hearings, strict=True)]):
         others = words[: part.start] + words[part.stop :]
         new = new_words(others, part.start, heard)
-        if _confidence(heard[new]) >= SURE and 4 * len(heard[new]) >= 3 * len(words[part]):
+        if mean_confidence(heard[new]) >= SURE and 4 * len(heard[new]) >= 3 * len(words[part]):
             words = spliced(others, part.start, heard, new)
     return words
 
@@ -183,7 +183,3 @@ def _break_before(sound: PieceSound, words: list[Word], place: int) -> int:
         return len(sound.powers) if place else 0
     end = sound.frame(words[place].start)
     return quietest_frame(sound.powers, max(0, min(sound.frame(words[place - 1].end), end) - 8), end)
-
-
-def _confidence(words: list[Word]) -> float:
-    return sum(word.confidence for word in words) / len(words) if words else 0.0

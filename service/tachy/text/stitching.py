@@ -132,7 +132,7 @@ def _count_before(time: float, words: list[Word]) -> int:
 
 def _twins(earlier: list[Word], later: list[Word]) -> list[tuple[int, int]]:
     """The places of words that both heard. Past the first, words that repeat are left out as ambiguous."""
-    ours, theirs = [_letters(word) for word in earlier], [_letters(word) for word in later]
+    ours, theirs = [letters_of(word) for word in earlier], [letters_of(word) for word in later]
     pairs = [
         (index, twin)
         for index, word in enumerate(earlier)
@@ -143,14 +143,14 @@ def _twins(earlier: list[Word], later: list[Word]) -> list[tuple[int, int]]:
 
 
 def _twin(word: Word, words: list[Word]) -> int | None:
-    spelling = _letters(word)
+    spelling = letters_of(word)
     twins = [
         (distance, index)
         for index, other in enumerate(words)
-        if (distance := abs(other.start - word.start)) <= SAME_WORD_SECONDS and _letters(other) == spelling
+        if (distance := abs(other.start - word.start)) <= SAME_WORD_SECONDS and letters_of(other) == spelling
     ]
     return min(twins)[1] if twins else None
 
 
-def _letters(word: Word) -> str:
+def letters_of(word: Word) -> str:
     return _NOT_LETTERS.sub("", word.word).casefold()

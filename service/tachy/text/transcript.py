@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple, cast
 
@@ -102,6 +102,23 @@ def with_warnings(transcript: Transcript, warnings: tuple[str, ...]) -> Transcri
 def join_words(words: Iterable[Word]) -> str:
     text = " ".join(map(_TEXT, words))
     return text if text.isascii() else _SPACE_IN_UNSPACED_TEXT.sub("", text)
+
+
+def rewritten(run: Sequence[Word], text: str) -> list[Word]:
+    """Words keep their times if there are as many as before, and else share the run's evenly."""
+    parts = text.split()
+    if len(parts) == len(run):
+        return [word._replace(word=part) for word, part in zip(run, parts, strict=True)]
+    start, end, confidence = run[0].start, run[-1].end, min([word.confidence for word in run])
+    cuts = [min(round(start + (end - start) * n / len(parts), 3), end) for n in range(1, len(parts))]
+    return [
+        run[0]._replace(word=part, start=begins, end=ends, confidence=confidence)
+        for part, (begins, ends) in zip(parts, pairwise([start, *cuts, end]), strict=False)
+    ]
+
+
+def mean_confidence(words: Sequence[Word]) -> float:
+    return sum(word.confidence for word in words) / len(words) if words else 0.0
 
 
 def segments_of(words: Sequence[Word]) -> list[Segment]:

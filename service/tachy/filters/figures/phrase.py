@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tachy.filters.rewriting import folded, plain, rewritten, runs_on, split_marks
+from tachy.filters.rewriting import folded, plain, runs_on, split_marks
 from tachy.filters.stage import Context
-from tachy.text.transcript import Word
+from tachy.text.transcript import Word, rewritten
 
 PAUSE_SECONDS = 1.0
 """Longer than between segments: people read numbers slowly, and a long word is timed as a short one."""
