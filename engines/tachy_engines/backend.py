@@ -22,6 +22,8 @@ class Clip:
     phrases: PhraseGraph | None = None
     prompt: int = 0
     """The language prompt's index, for models that have one."""
+    voices: bool = False
+    """Whether to return the speaker head's vectors, for models that have one."""
 
 
 class Chunks(NamedTuple):
@@ -48,6 +50,19 @@ class Tokens(NamedTuple):
     """Frames that each token covers: 1 for RNN-T, the chosen duration for TDT."""
     log_probs: NDArray[np.float32]
     """The model's own, without any bonus. For a row with phrases, see PhraseGraph."""
+
+
+class VoicedTokens(Tokens):
+    """The answer to a clip that asked for `voices`."""
+
+    voices: NDArray[np.float16]
+    """[frames, width], from the speaker head."""
+
+
+def with_voices(tokens: Tokens, voices: NDArray[np.float16]) -> VoicedTokens:
+    voiced = VoicedTokens(*tokens)
+    voiced.voices = voices
+    return voiced
 
 
 NO_TOKENS = Tokens(
