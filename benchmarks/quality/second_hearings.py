@@ -4,7 +4,6 @@
 
 empty          excerpts that got no words
 heard_seconds  the audio that the device was given
-wall_seconds   for the set given `--copies` times to `transcribe_many` as arrays; the best of three runs
 warned         recordings with a warning
 
 docs/accuracy.md describes the sets and the other figures.
@@ -13,7 +12,6 @@ docs/accuracy.md describes the sets and the other figures.
 import argparse
 import json
 import sys
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -26,9 +24,11 @@ from quality.sets import SETS, Recording, read
 from tachy.audio import SAMPLE_RATE
 from tachy_engines.checkpoints import DEFAULT_MODEL
 
-RECORDED = ("interviews", "calls", "multilingual", "multilingual-joined", "noise", "music")
+RECORDED = (
+    "interviews", "calls", "common-voice", "common-voice-joined", "multilingual", "multilingual-joined",
+    "noise", "music",
+)  # fmt: skip
 WITH_SCORED_CUTS = ("read-on", "interviews", "interviews-tuning")
-TIMED = ("clips", "interviews")
 
 
 class Meter:
@@ -43,12 +43,7 @@ class Meter:
 
 
 def measure(
-    recognizer: tachy.Recognizer,
-    meter: Meter,
-    name: str,
-    recordings: list[Recording],
-    again: bool,
-    copies: int,
+    recognizer: tachy.Recognizer, meter: Meter, name: str, recordings: list[Recording], again: bool
 ) -> dict:
     audio = [recording.samples for recording in recordings]
     before = meter.samples
@@ -62,18 +57,7 @@ def measure(
         line |= score(recordings, [transcript.text for transcript in transcripts])
     if name in WITH_SCORED_CUTS:
         line |= score_cuts(recognizer, recordings, transcripts)
-    if name in TIMED and copies:
-        line["wall_seconds"] = round(
-            min(wall_seconds(recognizer, audio * copies, again) for _ in range(3)), 3
-        )
     return line
-
-
-def wall_seconds(recognizer: tachy.Recognizer, audio: list, again: bool) -> float:
-    started = time.perf_counter()
-    for _ in recognizer.transcribe_many(audio, second_hearings=again):
-        pass
-    return time.perf_counter() - started
 
 
 def main() -> None:
@@ -83,7 +67,6 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--sets", nargs="+", choices=[*MADE_UP, *SETS], default=[*MADE_UP, *RECORDED])
     parser.add_argument("--clips", default="sample", help="the folder to make sets from: train, for tuning")
-    parser.add_argument("--copies", type=int, default=8, help="0 leaves out the timing")
     options = parser.parse_args()
     with tachy.load(options.model, options.device) as recognizer:
         meter = Meter(recognizer)
@@ -93,7 +76,7 @@ def main() -> None:
             else:
                 recordings = SETS[name](options.speech)
             for again in (False, True):
-                line = measure(recognizer, meter, name, recordings, again, options.copies)
+                line = measure(recognizer, meter, name, recordings, again)
                 print(json.dumps(line), flush=True)
 
 

@@ -57,6 +57,7 @@ SETS: dict[str, Callable[[Path], list[Recording]]] = {
     "sample": lambda speech: read(speech / "sample"),
     "sample-joined": lambda speech: joined(read(speech / "sample")),
     "common-voice": lambda speech: read(speech / "common-voice"),
+    "common-voice-joined": lambda speech: joined(read(speech / "common-voice")),
     "multilingual": lambda speech: read(speech / "multilingual"),
     "multilingual-joined": lambda speech: joined(read(speech / "multilingual")),
     "interviews": lambda speech: read(speech / "interviews", TUNING_INTERVIEWS),
