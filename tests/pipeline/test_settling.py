@@ -81,11 +81,17 @@ def test_a_sentence_that_the_model_makes_up_on_one_frame_is_left_out():
     assert settled_text(heard("in the grate", 4.4), astray, heard("in the grate", 9)) == "in the grate"
 
 
-def test_no_small_letter_follows_a_full_stop_that_has_settled():
-    first = "the sea beyond. _ _ _"
-    assert settled_text(heard(first, 4.4), heard(first, 5), heard("the sea beyond, but we", 6)) == (
-        "the sea beyond. But we"
-    )
+@pytest.mark.parametrize(
+    ("first", "later", "text"),
+    [
+        ("the sea beyond. _ _ _", "the sea beyond, but we", "the sea beyond. But we"),
+        ("the sea beyond, but _ _", "the sea beyond. But we", "the sea beyond, but we"),
+        ("the sea beyond, _ _ _", "the sea beyond, Anna said", "the sea beyond, Anna said"),
+        ("we spoke to mark _ _", "we spoke to Mark then", "we spoke to Mark then"),
+    ],
+)
+def test_the_case_of_a_word_follows_the_mark_that_has_settled(first, later, text):
+    assert settled_text(heard(first, 4.4), heard(first, 4.8), heard(later, 6)) == text
 
 
 def test_spoken_digits_wait_for_a_hearing_with_more_after_them():

@@ -4,7 +4,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tachy.live.hearings import Hearing, after_settled, matching_words
-from tachy.text.transcript import Word, ends_sentence, mean_confidence
+from tachy.text.joints import cased_after
+from tachy.text.transcript import Word, mean_confidence
 
 RIPE_SECONDS = 0.8
 """A word settles when it ended this long ago and two hearings have had it."""
@@ -82,14 +83,11 @@ class Settler:
         """Adopt a reading, and give the words that settle with it: all of them if `closing`."""
         words = reading.words
         count = len(words) if closing else _ripe(reading, self._overdue)
-        if (
-            self.settled
-            and words
-            and (first := words[0]).word.islower()
-            and ends_sentence(self.settled, first)
-        ):
-            # A full stop cannot be taken back, so the sentence that it ended stays ended.
-            words = [first._replace(word=first.word[0].upper() + first.word[1:]), *words[1:]]
+        if self.settled and words:
+            # A settled mark cannot be taken back, so the next word's case follows it. After a comma, an
+            # earlier hearing's small letter shows that the capital is no name's.
+            earlier = self.reading.words if self.settled[-1].word.endswith(",") else []
+            words = [cased_after(self.settled, words[0], earlier), *words[1:]]
         self.settled = (self.settled + words[:count])[-ANCHOR_WORDS:]
         self.reading = reading._replace(words=words[count:], agreed=reading.agreed[count:])
         return words[:count]

@@ -4,7 +4,7 @@ A model takes each clip for whole sentences, so the capital at its start and the
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tachy.text.transcript import Word, ends_sentence
 
@@ -17,14 +17,14 @@ def handed_over(earlier: Word, later: Word) -> Word:
     return earlier._replace(word=text)
 
 
-def cased_after(earlier: Word, later: Word, nearby: Iterable[Word]) -> Word:
+def cased_after(earlier: Sequence[Word], later: Word, nearby: Iterable[Word]) -> Word:
     """`later`, with a capital if `earlier` ends a sentence, and else without.
 
     A capital may be a name's, so it goes only if the word is written small `nearby`.
     """
     first, rest = later.word[0], later.word[1:]
-    if ends_sentence([earlier], later):
-        return later._replace(word=first.upper() + rest)
+    if ends_sentence(earlier, later):
+        return later._replace(word=first.upper() + rest) if later.word.islower() else later
     small = _without_marks(first.lower() + rest)
     if any(_without_marks(word.word) == small for word in nearby):
         return later._replace(word=first.lower() + rest)
