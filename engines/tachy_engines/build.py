@@ -12,6 +12,7 @@ from tachy_engines.cuda.backend import CudaBackend
 from tachy_engines.cuda.runtime import RUNTIME
 from tachy_engines.options import EngineOptions
 from tachy_engines.plan_folder import PLANS, describe_build
+from tachy_engines.speakers import carry_head
 
 
 def build_folder(checkpoint: Checkpoint, index: int, options: EngineOptions, folder: Path) -> None:
@@ -19,6 +20,7 @@ def build_folder(checkpoint: Checkpoint, index: int, options: EngineOptions, fol
     chunked = with_chunk_size(checkpoint, options.chunk_ms)
     if checkpoint.folder is None or checkpoint.folder.resolve() != folder.resolve():
         save_folder(checkpoint, folder)
+        carry_head(checkpoint, folder)
     with closing(CudaBackend(chunked, index, options, folder / PLANS)) as backend:
         entries = {name: plan.parent.name for name, plan in backend.plan_files.items()}
         facts: dict[str, object] = {"runtime": RUNTIME, "gpu": backend.gpu.name, "plans": entries}

@@ -9,6 +9,7 @@ import pytest
 from support.model_files import refusal, transformers_copy
 from support.oracles import FIXTURES, NEMO_FILE, ROOT, TRANSFORMERS_FOLDER
 from support.reference_text import decode
+from tachy_engines import cache
 from tachy_engines.checkpoints import assembly, folder, load_checkpoint
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.folder import DESCRIPTION, save_folder
@@ -100,7 +101,7 @@ def test_the_fingerprint_follows_weights_and_config():
 def test_the_fingerprint_is_remembered_until_the_file_changes(tmp_path, monkeypatch):
     hashed, hash_weights = [], assembly._fingerprint
     monkeypatch.setenv("TACHY_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(assembly, "REMEMBERED_BYTES", 1)
+    monkeypatch.setattr(cache, "REMEMBERED_BYTES", 1)
     monkeypatch.setattr(assembly, "_fingerprint", lambda *both: hashed.append(1) or hash_weights(*both))
     path = shutil.copy(NEMO_FILE, tmp_path / "a.nemo")
     first = load_checkpoint(path)

@@ -1,6 +1,5 @@
 """A config, weights and a vocabulary, checked against each other and fingerprinted."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -13,16 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tachy_engines.cache import cache_root
+from tachy_engines.cache import remembered
 from tachy_engines.checkpoints.checkpoint import Checkpoint, HubBase, Weights
 from tachy_engines.checkpoints.layout import check_shapes
 from tachy_engines.checkpoints.tensors import LazyWeights
 from tachy_engines.config import ModelConfig
 from tachy_engines.errors import ModelError
 from tachy_engines.vocabulary import Vocabulary
-
-REMEMBERED_BYTES = 16 << 20
-"""Smaller models are hashed on every load."""
 
 
 def assemble(
@@ -43,8 +39,7 @@ def assemble(
         )
     lazy = LazyWeights(weights)
     described = json.dumps(asdict(config), sort_keys=True)
-    large = sum(file.stat().st_size for file in files) >= REMEMBERED_BYTES
-    fingerprint = _remembered(described, lazy, files) if large else _fingerprint(described, lazy)
+    fingerprint = remembered(described, files, lambda: _fingerprint(described, lazy))
     return Checkpoint(name, config, lazy, vocabulary, fingerprint, base=base)
 
 
@@ -57,17 +52,3 @@ def _fingerprint(described: str, weights: Weights) -> str:
 
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         return hashlib.sha256(described.encode() + b"".join(pool.map(digest, sorted(weights)))).hexdigest()
-
-
-def _remembered(described: str, weights: Weights, files: Sequence[Path]) -> str:
-    identities = [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, files)]
-    key = hashlib.sha256(repr((described, [str(file.resolve()) for file in files], identities)).encode())
-    memo = cache_root() / "fingerprints" / key.hexdigest()
-    with contextlib.suppress(OSError, ValueError):
-        if len(known := bytes.fromhex(memo.read_text())) == key.digest_size:
-            return known.hex()
-    fingerprint = _fingerprint(described, weights)
-    with contextlib.suppress(OSError):  # A read-only cache only costs time.
-        memo.parent.mkdir(parents=True, exist_ok=True)
-        memo.write_text(fingerprint)
-    return fingerprint

@@ -11,7 +11,6 @@ from tachy_engines.batch_shapes import longest_clip, round_up
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cpu.session import open_session
-from tachy_engines.graphs.builder import CPU
 from tachy_engines.graphs.encoder import encoder_graph, output_frames
 from tachy_engines.options import EngineOptions
 
@@ -36,7 +35,7 @@ class CpuEncoder:
         self._session = open_session(
             checkpoint,
             {"graph": "encoder", "samples": self.longest, "frozen": frozen},
-            lambda: encoder_graph(checkpoint, CPU, self.longest, frozen=frozen),
+            lambda arithmetic: encoder_graph(checkpoint, arithmetic, self.longest, frozen=frozen),
             options,
             root,
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 from tachy_engines.backend import NO_TOKENS, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cpu.session import open_session
-from tachy_engines.graphs.builder import FP32
 from tachy_engines.graphs.head import NO_TOKEN, decoder_graph, joint_graph, state_width
 from tachy_engines.options import EngineOptions
 from tachy_engines.phrase_graph import PhraseGraph, ScriptRule
@@ -39,10 +39,10 @@ class GreedySearch:
     def __init__(self, checkpoint: Checkpoint, options: EngineOptions, root: Path | None = None) -> None:
         self._head = checkpoint.config.head
         self.decoder = open_session(
-            checkpoint, {"graph": "decoder"}, lambda: decoder_graph(checkpoint, FP32), options, root
+            checkpoint, {"graph": "decoder"}, partial(decoder_graph, checkpoint), options, root
         )
         self.joint = open_session(
-            checkpoint, {"graph": "joint"}, lambda: joint_graph(checkpoint, FP32), options, root
+            checkpoint, {"graph": "joint"}, partial(joint_graph, checkpoint), options, root
         )
 
     def start(self) -> Cursor:

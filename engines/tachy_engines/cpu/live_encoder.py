@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from tachy_engines.backend import Chunks
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.cpu.session import open_session
-from tachy_engines.graphs.builder import CPU
 from tachy_engines.graphs.conformer_live import live_encoder_graph
 from tachy_engines.live_layout import LiveLayout, Table
 from tachy_engines.options import EngineOptions
@@ -22,7 +21,7 @@ class CpuLiveEncoder:
         self._session = open_session(
             checkpoint,
             {"graph": "live encoder"},
-            lambda: live_encoder_graph(checkpoint, CPU, layout),
+            lambda arithmetic: live_encoder_graph(checkpoint, arithmetic, layout),
             options,
             root,
         )

@@ -2,29 +2,35 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import onnxruntime
-
-from tachy_engines.cache import cache_root, cached
+from tachy_engines import cache
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.errors import OptionError
 from tachy_engines.graphs import graph_key
-from tachy_engines.graphs.builder import Graph
+from tachy_engines.graphs.builder import CPU, Arithmetic, Graph
+from tachy_engines.graphs.onnx_file import serialize
 from tachy_engines.options import EngineOptions
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+GRAPH_SUFFIX, TENSOR_SUFFIX = ".onnx", ".tensor"
 
 
 def open_session(
     checkpoint: Checkpoint,
     variant: Mapping[str, object],
-    build: Callable[[], Graph],
+    build: Callable[[Arithmetic], Graph],
     options: EngineOptions,
     root: Path | None = None,
-) -> onnxruntime.InferenceSession:
+) -> "InferenceSession":
     """`variant` tells this graph from the checkpoint's others. It is kept in `root`, by default the cache."""
+    import onnxruntime  # A GPU needs it only to check new plans.
+
     if options.precision == "fp16":
-        raise OptionError("The CPU runs fp32 only. Leave out the precision, or use --device cuda.")
-    key = {**graph_key(checkpoint), **variant}
-    folder = cached(root or cache_root() / "graphs", key, lambda folder: build().save(folder / "graph.onnx"))
+        raise OptionError("The CPU runs fp32 or int8. Leave out the precision, or use --device cuda.")
+    precision, root = options.precision or "fp32", root or cache.cache_root()
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads or 0
     settings.log_severity_level = 3
@@ -32,4 +38,24 @@ def open_session(
     settings.enable_mem_pattern = False
     # Each session has its own threads: idle ones must not spin while another session works.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(str(folder / "graph.onnx"), settings, ["CPUExecutionProvider"])
+
+    def write(_: Path) -> list[Path]:
+        return _share_graph(build(CPU._replace(eight_bits=precision == "int8")), root / cache.TENSORS)
+
+    key = {**graph_key(checkpoint), "precision": precision, **variant}
+    with cache.cache_in_use():
+        entry = cache.cached(root / cache.GRAPHS, key, write, checkpoint.name)
+        files = cache.listed_files(entry, cache.read_contents(entry))
+        graph = next(file for file in files if file.suffix == GRAPH_SUFFIX)
+        return onnxruntime.InferenceSession(str(graph), settings, ["CPUExecutionProvider"])
+
+
+def _share_graph(graph: Graph, folder: Path) -> list[Path]:
+    """A file for each large constant. The graph goes there too, as it may only name files in its folder."""
+    files: list[Path] = []
+
+    def keep(data: memoryview) -> tuple[str, int]:
+        files.append(file := cache.share(folder, data, TENSOR_SUFFIX))
+        return file.name, 0
+
+    return [cache.share(folder, serialize(graph.definition, keep), GRAPH_SUFFIX), *files]

@@ -1,22 +1,21 @@
 """A small notation for writing ONNX graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-from onnx import helper, numpy_helper
 
 from tachy_engines.errors import ModelError
+from tachy_engines.graphs.onnx_file import Constant, Definition, Node, Port, write_graph
 
-OPSET = 20
-IR_VERSION = 9
 TO_END = 2**31 - 1
-INLINE_BYTES = 4096
-"""Larger constants are saved beside the graph, which as a protobuf cannot pass 2 GB."""
+SHARED_ITEMS = 16
+"""Constants up to this size, such as axes and bounds, are written once however often they are used."""
+STRIP = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,7 @@ class Value:
     def cast(self, dtype: DTypeLike) -> "Value":
         if np.dtype(dtype) == self.dtype:
             return self
-        return self.op("Cast", dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return self.op("Cast", dtype=dtype, to=np.dtype(dtype))
 
     def size(self, axis: int) -> "Value":
         """One dimension, as a vector of one element."""
@@ -107,6 +106,8 @@ class Arithmetic(NamedTuple):
     """The type of the bulk of the work."""
     native_convolutions: bool = False
     """Write the subsampling as Conv nodes, for a runtime that fuses no products. For fp32 only."""
+    eight_bits: bool = False
+    """Round the weights and inputs of linear layers, with operators that only ONNX Runtime has."""
 
 
 FP32 = Arithmetic()
@@ -122,32 +123,34 @@ class Graph:
         self.name = name
         self.dtype = np.dtype(arithmetic.dtype)
         self.native_convolutions = arithmetic.native_convolutions
+        self.eight_bits = arithmetic.eight_bits
         self.input_shapes: dict[str, Sequence[int | str]] = {}
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: dict[str, NDArray[Any]] = {}
-        self._inputs: list[onnx.ValueInfoProto] = []
-        self._outputs: list[onnx.ValueInfoProto] = []
+        self.definition = Definition(name, [], {}, [], [])
+        self._known: dict[object, list[Value]] = {}
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> Value:
         self.input_shapes[name] = shape
-        self._inputs.append(_describe(name, np.dtype(dtype), shape))
+        self.definition.inputs.append(Port(name, np.dtype(dtype), shape))
         return Value(self, name, np.dtype(dtype))
 
     def output(self, name: str, value: Value, shape: Sequence[int | str]) -> None:
-        self._nodes.append(helper.make_node("Identity", [value.name], [name], name=name))
-        self._outputs.append(_describe(name, value.dtype, shape))
+        self.definition.nodes.append(Node("Identity", name, [value.name], [name], {}))
+        self.definition.outputs.append(Port(name, value.dtype, shape))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
-        with np.errstate(over="ignore"):
-            array = np.asarray(value, dtype or self.dtype, order="C")
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
-            raise ModelError(
-                f"A weight of the {self.name} is not finite in {array.dtype}. "
-                + ("Use --precision fp32." if array.dtype == np.float16 else "The checkpoint is damaged.")
-            )
-        name = f"constant_{len(self._constants)}"
-        self._constants[name] = array
-        return Value(self, name, array.dtype)
+        """A large array is only read when the graph is saved, and must not change before."""
+        array, dtype = np.asarray(value), np.dtype(dtype or self.dtype)
+        if array.size > SHARED_ITEMS:
+            return self.deferred(lambda: array, dtype)
+        array = self._checked(lambda: array, dtype).copy()
+        key = dtype, array.shape, array.tobytes()
+        return self._once(key, lambda: [self.deferred(lambda: array, dtype)])[0]
+
+    def deferred(self, make: Constant, dtype: DTypeLike | None = None) -> Value:
+        """A constant that is made when the graph is saved: several at once, and none is kept."""
+        name, dtype = f"constant_{len(self.definition.constants)}", np.dtype(dtype or self.dtype)
+        self.definition.constants[name] = partial(self._checked, make, dtype)
+        return Value(self, name, dtype)
 
     def sizes(self, sizes: Sequence[Size]) -> Value:
         if not any(isinstance(size, Value) for size in sizes):
@@ -166,38 +169,44 @@ class Graph:
     def nodes_out(
         self, kind: str, inputs: Sequence[Value], dtype: DTypeLike, outputs: int, **attributes: Any
     ) -> list[Value]:
-        name = f"{kind}_{len(self._nodes)}"
-        names = [f"{name}_{index}" for index in range(outputs)]
-        self._nodes.append(helper.make_node(kind, [v.name for v in inputs], names, name=name, **attributes))
-        return [Value(self, output, np.dtype(dtype)) for output in names]
+        def add() -> list[Value]:
+            name = f"{kind}_{len(self.definition.nodes)}"
+            names = [f"{name}_{index}" for index in range(outputs)]
+            self.definition.nodes.append(Node(kind, name, [v.name for v in inputs], names, attributes))
+            return [Value(self, output, np.dtype(dtype)) for output in names]
+
+        return self._once((kind, *(v.name for v in inputs), repr(attributes)), add)
 
     def save(self, path: Path) -> None:
         """Write the graph to `path`, and its weights to a file beside it."""
-        weights_path = path.with_suffix(".weights")
-        tensors = []
-        with weights_path.open("wb") as weights:
-            for name, array in self._constants.items():
-                if array.nbytes <= INLINE_BYTES:
-                    tensors.append(numpy_helper.from_array(array, name))
-                    continue
-                weights.write(bytes(-weights.tell() % 4096))  # page-aligned, so that it can be mapped
-                tensor = onnx.TensorProto(
-                    name=name,
-                    dims=array.shape,
-                    data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
-                    data_location=onnx.TensorProto.EXTERNAL,
+        write_graph(self.definition, path)
+
+    def _once(self, key: object, make: Callable[[], list[Value]]) -> list[Value]:
+        """ONNX Runtime would merge the repeats itself, at every start. TensorRT's fusions may need them."""
+        if not self.native_convolutions:
+            return make()
+        if key not in self._known:
+            self._known[key] = make()
+        return list(self._known[key])
+
+    def _checked(self, make: Constant, dtype: np.dtype[Any]) -> NDArray[Any]:
+        source = make()
+        if dtype.kind == "f":
+            with np.errstate(over="ignore"):  # The extremes stand for all, as NumPy is slow in fp16.
+                extremes = np.array([source.min(initial=0), source.max(initial=0)]).astype(dtype)
+            if not np.isfinite(extremes).all():
+                raise ModelError(
+                    f"A weight of the {self.name} is not finite in {dtype}. "
+                    + ("Use --precision fp32." if dtype == np.float16 else "The checkpoint is damaged.")
                 )
-                place = {"location": weights_path.name, "offset": weights.tell(), "length": array.nbytes}
-                for key, value in place.items():
-                    tensor.external_data.add(key=key, value=str(value))
-                tensors.append(tensor)
-                weights.write(array.data)
-        graph = helper.make_graph(self._nodes, self.name, self._inputs, self._outputs, tensors)
-        model = helper.make_model(
-            graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION
-        )
-        path.write_bytes(model.SerializeToString())
+        return _in_row_order(source.astype(dtype, copy=False))
 
 
-def _describe(name: str, dtype: np.dtype[Any], shape: Sequence[int | str]) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+def _in_row_order(array: NDArray[Any]) -> NDArray[Any]:
+    """Copying a transposed matrix in strips that stay in the processor's cache is several times as fast."""
+    if array.ndim != 2 or array.flags.c_contiguous:
+        return np.asarray(array, order="C")
+    ordered = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], STRIP):
+        ordered[:, start : start + STRIP] = array[:, start : start + STRIP]
+    return ordered

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from tachy_engines.checkpoints.checkpoint import Weights
 from tachy_engines.graphs.builder import Value
+from tachy_engines.graphs.eight_bits import rounded_product
 
 MASKED_SCORE = -30_000.0
 """Finite in fp16, so that a row with every key masked gives no NaN."""
@@ -12,15 +13,19 @@ MASKED_SCORE = -30_000.0
 Array = NDArray[np.float32]
 
 
-def affine(x: Value, weight: Array, bias: Array | None = None) -> Value:
-    """`weight` is [outputs, inputs], with any further axes of size 1."""
-    y = x @ weight.reshape(len(weight), -1).T
+def affine(x: Value, weight: Array, bias: Array | None = None, scale: float = 1.0) -> Value:
+    """`weight` is [outputs, inputs], with any further axes of size 1. `scale` is for it, not the bias."""
+    matrix = weight.reshape(len(weight), -1)
+    if x.graph.eight_bits:
+        y = rounded_product(x, matrix, scale)
+    else:
+        y = x @ x.graph.deferred(lambda: (matrix if scale == 1 else matrix * scale).T, x.dtype)
     return y if bias is None else y + bias
 
 
 def linear(x: Value, weights: Weights, name: str, scale: float = 1.0) -> Value:
     bias = weights.get(f"{name}.bias")
-    return affine(x, weights[f"{name}.weight"] * scale, None if bias is None else bias * scale)
+    return affine(x, weights[f"{name}.weight"], None if bias is None else bias * scale, scale)
 
 
 def project_keys(x: Value, weights: Weights, name: str) -> Value:

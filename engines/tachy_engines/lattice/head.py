@@ -14,7 +14,7 @@ from tachy_engines.cpu.greedy import GreedySearch
 from tachy_engines.cpu.session import open_session
 from tachy_engines.errors import ModelError
 from tachy_engines.graphs import wav2vec2
-from tachy_engines.graphs.builder import Graph
+from tachy_engines.graphs.builder import Arithmetic, Graph
 from tachy_engines.graphs.head import NO_TOKEN, state_width
 from tachy_engines.graphs.layers import linear
 from tachy_engines.lattice.best_path import best_path
@@ -122,9 +122,9 @@ def _log_softmax(logits: Floats) -> Floats:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
-def _projection_graph(checkpoint: Checkpoint) -> Graph:
+def _projection_graph(checkpoint: Checkpoint, arithmetic: Arithmetic) -> Graph:
     encoder, weights = checkpoint.config.encoder, checkpoint.weights
-    graph = Graph("projection")
+    graph = Graph("projection", arithmetic)
     x = graph.input("features", np.float32, ["rows", "features", encoder.width])
     if isinstance(encoder, Wav2Vec2Config):
         x = wav2vec2.adapt(x, graph.input("counts", np.int32, ["rows"]), encoder, weights)
