@@ -1,9 +1,10 @@
-"""The seeded parakeet-tdt-0.6b-v3 shape as a .nemo file, and NeMo's ONNX exports of it for both peers.
+"""NeMo's ONNX exports of the default model for both peers, in fp32 and in int8.
 
     python benchmarks/cpu_peers/export.py FOLDER
 
-It needs nemo_toolkit[asr], and leaves 5 GB in FOLDER. Each peer gets the graphs, vocabulary and
-settings that its authors' own recipe gives. Both recipes export the encoder alike, so they share that file.
+It needs nemo_toolkit[asr] and about 10 GB of memory, and leaves 3 GB in FOLDER. The weights are those that
+tachy reads. Each peer gets the graphs, vocabulary and settings that it expects, and they share the encoder.
+The int8 files follow sherpa-onnx's recipe for this model.
 """
 
 import argparse
@@ -11,33 +12,41 @@ import json
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import onnx
-from nemo.collections.asr.models import ASRModel
+from onnxruntime.quantization import QuantType, quantize_dynamic
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path += [str(ROOT / "benchmarks"), str(ROOT / "scripts")]
-from seeded_model import BIASES  # noqa: E402
-from seeding.nemo_format import write_nemo  # noqa: E402
-from seeding.shapes import PUBLISHED_SHAPES  # noqa: E402
-from seeding.weights import seeded_vocabulary, seeded_weights  # noqa: E402
+from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 
-SHAPE = "parakeet-tdt-0.6b-v3"
-CONFIG = PUBLISHED_SHAPES[SHAPE]
+sys.path.append(str(Path(__file__).resolve().parents[2] / "scripts"))
+
+ENCODER = "encoder-model"
 
 
-def write_checkpoint(path: Path) -> None:
-    weights = seeded_weights(CONFIG, seed=0)
-    weights["joint.out.bias"][CONFIG.head.blank :] = BIASES[SHAPE]
-    write_nemo(CONFIG, weights, seeded_vocabulary(CONFIG.head.blank).pieces, path)
+def write_checkpoint(scratch: Path, folder: Path) -> None:
+    from seeding.nemo_format import write_nemo
+    from seeding.weights import seeded_vocabulary
 
-
-def export_graphs(checkpoint: Path, scratch: Path, folder: Path) -> None:
-    model = ASRModel.restore_from(str(checkpoint), map_location="cpu").eval()
-    pieces = [*model.joint.vocabulary, "<blk>"]
-    lines = [f"{piece} {index}\n" for index, piece in enumerate(pieces)]
+    model = load_checkpoint(DEFAULT_MODEL)
+    # The graphs do not depend on the pieces, which the peers read from vocab.txt.
+    pieces = seeded_vocabulary(model.config.head.blank).pieces
+    write_nemo(model.config, model.weights, pieces, scratch / "model.nemo")
+    lines = [f"{piece} {index}\n" for index, piece in enumerate([*model.vocabulary.pieces, "<blk>"])]
     (folder / "vocab.txt").write_text("".join(lines), encoding="utf-8")
+    settings = {
+        "model_type": "nemo-conformer-tdt",
+        "features_size": model.config.encoder.mel.bands,
+        "subsampling_factor": 1 << model.config.encoder.subsampling_stages,
+    }
+    (folder / "config.json").write_text(json.dumps(settings), encoding="utf-8")
+
+
+def export_graphs(scratch: Path, folder: Path) -> None:
+    from nemo.collections.asr.models import ASRModel
+
+    model = ASRModel.restore_from(str(scratch / "model.nemo"), map_location="cpu").eval()
     # sherpa-onnx calls the decoder and the joint apart; onnx-asr takes NeMo's fused pair.
     model.decoder.export(str(folder / "decoder.onnx"))
     model.joint.export(str(folder / "joiner.onnx"))
@@ -47,22 +56,28 @@ def export_graphs(checkpoint: Path, scratch: Path, folder: Path) -> None:
 
 def gather_encoder(scratch: Path, folder: Path) -> None:
     """NeMo leaves a file for each tensor. sherpa-onnx reads its settings from the encoder's metadata."""
-    encoder = onnx.load(scratch / "encoder-model.onnx")
+    config, encoder = load_checkpoint(DEFAULT_MODEL).config, onnx.load(scratch / f"{ENCODER}.onnx")
     settings = {
         "model_type": "EncDecRNNTBPEModel",
         "version": 2,
-        "url": SHAPE,  # It knows a TDT model by the "tdt" here.
-        "vocab_size": CONFIG.head.blank,
-        "feat_dim": CONFIG.encoder.mel.bands,
+        "url": DEFAULT_MODEL,  # It knows a TDT model by the "tdt" here.
+        "vocab_size": config.head.blank,
+        "feat_dim": config.encoder.mel.bands,
         "normalize_type": "per_feature",
-        "subsampling_factor": 1 << CONFIG.encoder.subsampling_stages,
-        "pred_rnn_layers": CONFIG.head.predictor_layers,
-        "pred_hidden": CONFIG.head.predictor_width,
+        "subsampling_factor": 1 << config.encoder.subsampling_stages,
+        "pred_rnn_layers": config.head.predictor_layers,
+        "pred_hidden": config.head.predictor_width,
     }
     onnx.helper.set_model_props(encoder, {name: str(value) for name, value in settings.items()})
-    weights = folder / "encoder-model.onnx.data"
+    weights = folder / f"{ENCODER}.onnx.data"
     weights.unlink(missing_ok=True)  # onnx would append to it.
-    onnx.save(encoder, folder / "encoder-model.onnx", save_as_external_data=True, location=weights.name)
+    onnx.save(encoder, folder / f"{ENCODER}.onnx", save_as_external_data=True, location=weights.name)
+
+
+def quantise(scratch: Path, folder: Path) -> None:
+    for name in (ENCODER, "decoder", "joiner", "decoder_joint-model"):
+        kind = QuantType.QUInt8 if name == ENCODER else QuantType.QInt8
+        quantize_dynamic(folder / f"{name}.onnx", folder / f"{name}.int8.onnx", weight_type=kind)
 
 
 def main() -> None:
@@ -70,16 +85,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    write_checkpoint(folder / "model.nemo")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        export_graphs(folder / "model.nemo", Path(scratch), folder)
-        gather_encoder(Path(scratch), folder)
-    settings = {
-        "model_type": "nemo-conformer-tdt",
-        "features_size": CONFIG.encoder.mel.bands,
-        "subsampling_factor": 1 << CONFIG.encoder.subsampling_stages,
-    }
-    (folder / "config.json").write_text(json.dumps(settings), encoding="utf-8")
+        for step in (write_checkpoint, export_graphs, gather_encoder, quantise):
+            with ProcessPoolExecutor(1) as process:  # Which gives back all of the step's memory.
+                process.submit(step, Path(scratch), folder).result()
 
 
 if __name__ == "__main__":
