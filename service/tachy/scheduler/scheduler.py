@@ -39,8 +39,8 @@ class Scheduler:
             self.close()
             raise
         self.uses_host_cores = self._backends[0].uses_host_cores
-        # A CPU gains little from fuller batches, and there each one passed over is seconds of waiting.
-        most = PATIENCE[Priority.SHORT if self.uses_host_cores else Priority.BULK]
+        # A CPU gains little from fuller batches, and there a clip passed over holds up words for seconds.
+        most = 0 if self.uses_host_cores else PATIENCE[Priority.BULK]
         with self._shared.lock:
             self._shared.queues = {p: ClipQueue(shapes, min(PATIENCE[p], most)) for p in Priority}
         # A thread that the interpreter ends while it holds a CUDA context aborts the process.
