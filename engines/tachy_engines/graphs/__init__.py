@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.speakers import head_for
 
 GRAPH_VERSION = 8
 """Raise it with any change to what the builders write."""
@@ -10,4 +11,6 @@ GRAPH_VERSION = 8
 
 def graph_key(checkpoint: Checkpoint) -> dict[str, object]:
     """What every cached graph and plan depends on."""
-    return {"weights": checkpoint.fingerprint, "config": asdict(checkpoint.config), "graphs": GRAPH_VERSION}
+    key = {"weights": checkpoint.fingerprint, "config": asdict(checkpoint.config), "graphs": GRAPH_VERSION}
+    head = head_for(checkpoint)
+    return {**key, "speakers": head.fingerprint} if head else key

@@ -44,10 +44,12 @@ class LayerContext(Protocol):
         """The depthwise convolution's input, and the zeros to put before and after it."""
 
 
-def conformer_layers(x: Value, config: ConformerConfig, weights: Weights, context: LayerContext) -> Value:
-    """The residual keeps the type it comes in: fp32 through the first layer, whose input is large."""
+def conformer_layers(
+    x: Value, config: ConformerConfig, weights: Weights, context: LayerContext
+) -> list[Value]:
+    """Each one's output. The residual keeps the type it comes in: fp32 at first, where it is large."""
     sinusoids = distance_sinusoids(context.longest_distance, config.width)
-    x = context.flat(x)
+    x, outputs = context.flat(x), []
     for layer in range(config.layers):
         name = f"encoder.layers.{layer}"
         x = x + _feed_forward(x, weights, name, 1).cast(x.dtype)
@@ -55,7 +57,8 @@ def conformer_layers(x: Value, config: ConformerConfig, weights: Weights, contex
         x = x + _convolution(x, config, weights, layer, context).cast(x.dtype)
         x = x + _feed_forward(x, weights, name, 2).cast(x.dtype)
         x = layer_norm(x, weights, f"{name}.norm_out")
-    return context.rows(x, config.width)
+        outputs.append(context.rows(x, config.width))
+    return outputs
 
 
 def apply_prompt(x: Value, prompts: Value, config: ConformerConfig, weights: Weights) -> Value:

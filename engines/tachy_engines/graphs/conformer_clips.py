@@ -19,7 +19,7 @@ def encode_clips(
     weights: Weights,
     max_samples: int,
     extent: Value | None,
-) -> Value:
+) -> list[Value]:
     """Of `extent` only the shape counts: [at least all rows' frames together, at least the rows].
 
     With it, the rows must be whole length units long.

@@ -46,7 +46,7 @@ def live_encoder_graph(checkpoint: Checkpoint, arithmetic: Arithmetic, layout: L
     features = features.keep(real_frames(0, features.size(1)).unsqueeze(2))
     x = subsample(features, config, weights, (0, 0), real_frames)
     context = _LiveContext(caches, layout, history, ends[-1] - LOOKBACK_FRAMES)
-    x = conformer_layers(x, config, weights, context)
+    x = conformer_layers(x, config, weights, context)[-1]
     if config.prompt_count:
         x = apply_prompt(x, graph.input("prompts", np.int32, ["rows"]), config, weights)
     shape: list[int | str] = ["rows", layout.chunk_frames, checkpoint.config.head.joint_width]

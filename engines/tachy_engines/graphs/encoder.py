@@ -9,6 +9,8 @@ from tachy_engines.graphs.builder import Arithmetic, Graph
 from tachy_engines.graphs.conformer import apply_prompt
 from tachy_engines.graphs.conformer_clips import encode_clips
 from tachy_engines.graphs.layers import linear
+from tachy_engines.graphs.speaker_head import speaker_vectors
+from tachy_engines.speakers import head_for
 
 
 def encoder_graph(
@@ -35,7 +37,8 @@ def encoder_graph(
             x = wav2vec2.adapt(x, counts, config, weights)
     else:
         sizes = graph.input("extent", np.int32, ["extent", "gaps"]) if extent else None
-        x = encode_clips(samples, lengths, config, weights, max_samples, sizes)
+        layers = encode_clips(samples, lengths, config, weights, max_samples, sizes)
+        x = layers[-1]
         if config.prompt_count:
             x = apply_prompt(x, graph.input("prompts", np.int32, ["rows"]), config, weights)
     if frozen:
@@ -43,6 +46,9 @@ def encoder_graph(
     else:
         width = checkpoint.config.head.joint_width
         graph.output("encoded", linear(x, weights, "joint.enc"), ["rows", "frames", width])
+        if head := head_for(checkpoint):
+            voices = speaker_vectors([layers[n] for n in head.layers], head)
+            graph.output("voices", voices, ["rows", "frames", head.width])
     return graph
 
 
