@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tachy_engines.backend import Chunks, Clip, Tokens
+import numpy as np
+
+from tachy_engines.backend import Chunks, Clip, Tokens, with_voices
 from tachy_engines.batch_shapes import batch_shapes
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import hop_seconds
@@ -51,8 +53,13 @@ class CpuBackend:
         self._cursors: dict[int, Cursor] = {}
 
     def step(self, clips: Sequence[Clip]) -> FinishedStep:
+        heard = self._encoder.hear(clips)
+        decoded = self._search.decode([row.encoded for row in heard], [clip.phrases for clip in clips])
         return FinishedStep(
-            self._search.decode(self._encoder.encode(clips), [clip.phrases for clip in clips])
+            [
+                tokens if row.voices is None else with_voices(tokens, row.voices.astype(np.float16))
+                for tokens, row in zip(decoded, heard, strict=True)
+            ]
         )
 
     def step_live(self, chunks: Chunks) -> FinishedStep:

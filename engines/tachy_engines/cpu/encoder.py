@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,12 @@ MOST_PADDING = SAMPLE_RATE // 4
 """Padding costs a CPU as much as speech, so clips that differ by more samples are run apart."""
 GROUP_SAMPLES = 20 * SAMPLE_RATE
 """Matrix products are at full speed well before this much audio, and more only takes memory."""
+
+
+class Heard(NamedTuple):
+    encoded: NDArray[np.float32]
+    voices: NDArray[np.float32] | None
+    """The speaker head's vectors, if the clip asked for them and the model has a head."""
 
 
 class CpuEncoder:
@@ -40,15 +47,25 @@ class CpuEncoder:
             root,
         )
         self._inputs = [argument.name for argument in self._session.get_inputs()]
+        self._outputs = [
+            "encoded",
+            *(out.name for out in self._session.get_outputs() if out.name == "voices"),
+        ]
 
     def encode(self, clips: Sequence[Clip]) -> list[NDArray[np.float32]]:
         """[frames, width] for each clip."""
-        outputs: dict[int, NDArray[np.float32]] = {}
+        return [row.encoded for row in self.hear(clips)]
+
+    def hear(self, clips: Sequence[Clip]) -> list[Heard]:
+        outputs: dict[int, Heard] = {}
         for rows in self._similar_lengths(clips):
-            outputs.update(zip(rows, self.encode_together([clips[row] for row in rows]), strict=True))
+            outputs.update(zip(rows, self._hear_together([clips[row] for row in rows]), strict=True))
         return [outputs[row] for row in range(len(clips))]
 
     def encode_together(self, clips: Sequence[Clip]) -> list[NDArray[np.float32]]:
+        return [row.encoded for row in self._hear_together(clips)]
+
+    def _hear_together(self, clips: Sequence[Clip]) -> list[Heard]:
         lengths = [len(clip.samples) for clip in clips]
         width = round_up(max(*lengths, 1), self._config.encoder.frame_samples)
         samples = np.zeros((len(clips), width), np.float32)
@@ -59,9 +76,12 @@ class CpuEncoder:
             "lengths": np.array(lengths, np.int32),
             "prompts": np.array([clip.prompt for clip in clips], np.int32),
         }
-        (encoded,) = self._session.run(None, {name: inputs[name] for name in self._inputs})
+        encoded, *voices = self._session.run(self._outputs, {name: inputs[name] for name in self._inputs})
         counts = [output_frames(self._config, length, frozen=self._frozen) for length in lengths]
-        return [row[:count] for row, count in zip(encoded, counts, strict=True)]
+        return [
+            Heard(encoded[row, :count], voices[0][row, :count] if voices and clip.voices else None)
+            for row, (clip, count) in enumerate(zip(clips, counts, strict=True))
+        ]
 
     def close(self) -> None:
         del self._session
