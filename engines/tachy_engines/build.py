@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.checkpoints.checkpoint import Checkpoint, HubModel
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.cuda.backend import CudaBackend
@@ -19,7 +19,8 @@ def build_folder(checkpoint: Checkpoint, index: int, options: EngineOptions, fol
     """The weights go in too, so that the folder still works where its plans are stale, and on a CPU."""
     chunked = with_chunk_size(checkpoint, options.chunk_ms)
     if checkpoint.folder is None or checkpoint.folder.resolve() != folder.resolve():
-        save_folder(checkpoint, folder)
+        base = None if isinstance(checkpoint.base, HubModel) else checkpoint.base
+        save_folder(replace(checkpoint, base=base), folder)
         carry_head(checkpoint, folder)
     with closing(CudaBackend(chunked, index, options, folder / PLANS)) as backend:
         entries = {name: plan.parent.name for name, plan in backend.plan_files.items()}

@@ -77,7 +77,7 @@ def test_another_formats_folder_is_not_written_to(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"version": 2, "encoder": None}, "Upgrade tachy"),
+        ({"version": 3, "encoder": None}, "Upgrade tachy"),
         ({"family": "other"}, "damaged"),
         ({"head": {"blank": "many"}}, "damaged"),
         ({"weights": "gone.safetensors"}, "gone.safetensors"),

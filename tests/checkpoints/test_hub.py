@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,10 +13,11 @@ from seeding.weights import seeded_checkpoint
 from support.local_hub import COMMIT, local_hub
 from support.model_files import refusal
 from support.oracles import NEMO_FILE, SHARDED_FOLDER, TRANSFORMERS_FOLDER
+from tachy.adaptation.adapt import with_weights
 from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import HubBase
-from tachy_engines.checkpoints.folder import save_folder
+from tachy_engines.checkpoints.folder import DESCRIPTION, save_folder
 from tachy_engines.checkpoints.hub import download
 from tachy_engines.config import HeadConfig, ModelConfig, Wav2Vec2Config
 
@@ -176,3 +179,36 @@ def test_progress_goes_to_standard_error(hub, tmp_path):
     run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert (run.returncode, run.stdout) == (0, "")
     assert "b.nemo" in run.stderr and "100%" in run.stderr
+
+
+@pytest.mark.parametrize("files", [lambda: {"b.nemo": NEMO_FILE.read_bytes()}, both_formats])
+def test_a_model_made_from_a_hub_model_refers_to_it_at_its_commit(hub, tmp_path, files):
+    hub.repositories["a/b"] = files()
+    original = load_checkpoint("a/b")
+    adapted = with_weights(original, {"joint.out.bias": original.weights["joint.out.bias"] + 1})
+    save_folder(adapted, tmp_path / "adapted")
+    (stored,) = (tmp_path / "adapted").glob("*.safetensors")
+    assert set(load_file(stored)) == {"joint.out.bias"}
+    assert json.loads((tmp_path / "adapted" / DESCRIPTION).read_bytes())["version"] == 2
+
+    # The main branch moves on.
+    (tmp_path / "hub" / "models--a--b" / "refs" / "main").write_text("1" * 40)
+    asked = hub.requests
+    assert (load_checkpoint(tmp_path / "adapted").fingerprint, hub.requests) == (adapted.fingerprint, asked)
+
+    # Another machine, when the repository has gained a format.
+    shutil.rmtree(tmp_path / "hub")
+    hub.repositories["a/b"] = both_formats()
+    again = load_checkpoint(tmp_path / "adapted")
+    assert (again.fingerprint, again.base) == (adapted.fingerprint, original.base)
+
+    shutil.rmtree(tmp_path / "hub")
+    del hub.repositories["a/b"]
+    assert "a/b cannot be fetched" in refusal(tmp_path / "adapted")
+
+
+def test_a_model_from_local_files_is_written_whole_as_version_1(tmp_path):
+    original = load_checkpoint(NEMO_FILE)
+    save_folder(original, tmp_path)
+    assert set(load_file(next(tmp_path.glob("*.safetensors")))) == set(original.weights)
+    assert json.loads((tmp_path / DESCRIPTION).read_bytes())["version"] == 1

@@ -14,7 +14,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         hub.requests += 1
-        listing = re.fullmatch(r"/api/models/([^/]+/[^/?]+)(\?.*)?", self.path)
+        listing = re.fullmatch(r"/api/models/([^/]+/[^/?]+)(/revision/\w+)?(\?.*)?", self.path)
         file = re.fullmatch(r"/([^/]+/[^/]+)/resolve/[^/]+/(.+)", self.path)
         body = None
         if listing and listing[1] in hub.repositories:

@@ -25,6 +25,14 @@ class HubBase:
 
 
 @dataclass(frozen=True)
+class HubModel(HubBase):
+    """A base that is a whole model which tachy reads, and not only a file of weights."""
+
+    file: str
+    """The one that says how to read it, as a repository may hold several formats."""
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     name: str
     config: ModelConfig
@@ -36,3 +44,4 @@ class Checkpoint:
     folder: Path | None = None
     """The tachy model folder that it was read from, which may also hold plans."""
     base: HubBase | None = None
+    """For a model that was read from the hub and names no other base, the model itself."""

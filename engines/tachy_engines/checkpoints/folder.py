@@ -18,16 +18,17 @@ from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from tachy_engines.checkpoints.assembly import assemble
-from tachy_engines.checkpoints.checkpoint import Checkpoint, HubBase
+from tachy_engines.checkpoints.checkpoint import Checkpoint, HubBase, HubModel
 from tachy_engines.checkpoints.hub import fetch_base
 from tachy_engines.checkpoints.layout import check_shapes, weight_shapes
-from tachy_engines.checkpoints.tensors import Stored, read_safetensors
+from tachy_engines.checkpoints.tensors import LazyWeights, Stored, read_safetensors
 from tachy_engines.config import ConformerConfig, HeadConfig, ModelConfig, Wav2Vec2Config
 from tachy_engines.errors import ModelError
 from tachy_engines.vocabulary import TokenizerFile, Vocabulary
 
 DESCRIPTION = "tachy-model.json"
-VERSION = 1
+VERSION = 2
+"""Version 2 adds a `file` to the base. Folders with no such base are still written as version 1."""
 STARTER_BASE = HubBase("facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156")
 
 _FAMILIES: dict[str, type[ConformerConfig | Wav2Vec2Config]] = {
@@ -39,7 +40,7 @@ _OWN_FILE = re.compile(r"weights-[0-9a-f]{12}\.safetensors|tokenizer-[0-9a-f]{12
 
 def base_weights(base: HubBase, config: ModelConfig) -> Stored:
     """The weights of `base` that a model of this config has a use for."""
-    return _wanted(fetch_base(base), config)
+    return _read_base(base, config)[0]
 
 
 def save_folder(checkpoint: Checkpoint, path: str | Path) -> None:
@@ -75,13 +76,15 @@ def read_folder(folder: Path, name: str) -> Checkpoint:
             TypeAdapter(_FAMILIES[description["family"]]).validate_python(description["encoder"]),
             TypeAdapter(HeadConfig).validate_python(description["head"]),
         )
-        base = TypeAdapter(HubBase).validate_python(description["base"]) if description["base"] else None
+        base = None
+        if named := description["base"]:
+            base = TypeAdapter(HubModel if "file" in named else HubBase).validate_python(named)
         vocabulary = _read_vocabulary(description, folder)
         files = [folder / Path(description["weights"]).name]
     weights = read_safetensors(files[0])
     if base:
-        files.append(fetch_base(base))
-        weights = _wanted(files[1], config) | weights
+        supplied, base_files = _read_base(base, config)
+        weights, files = supplied | weights, files + base_files
     return replace(assemble(name, config, weights, vocabulary, base=base, files=files), folder=folder)
 
 
@@ -102,15 +105,28 @@ def _description(folder: Path) -> Iterator[dict[str, Any]]:
         ) from error
 
 
-def _wanted(file: Path, config: ModelConfig) -> Stored:
+def _read_base(base: HubBase, config: ModelConfig) -> tuple[Stored, list[Path]]:
+    """The wanted weights, and the files that they come from."""
+    # A base may be in any format, this one included.
+    from tachy_engines.checkpoints.formats import read_local
+    from tachy_engines.checkpoints.hub_model import fetch_pinned
+
+    if isinstance(base, HubModel):
+        main = fetch_pinned(base)
+        weights = read_local(main, base.repository).weights
+        assert isinstance(weights, LazyWeights)
+        stored, files = weights.stored, sorted(filter(Path.is_file, main.parent.iterdir()))
+    else:
+        files = [fetch_base(base)]
+        stored = read_safetensors(files[0])
     shapes = weight_shapes(config)
-    return {name: tensor for name, tensor in read_safetensors(file).items() if name in shapes}
+    return {name: tensor for name, tensor in stored.items() if name in shapes}, files
 
 
 def _describe(checkpoint: Checkpoint, weights: str, tokenizer: str | None) -> dict[str, Any]:
     config, vocabulary = checkpoint.config, checkpoint.vocabulary
     return {
-        "version": VERSION,
+        "version": VERSION if isinstance(checkpoint.base, HubModel) else 1,
         "family": next(name for name, family in _FAMILIES.items() if isinstance(config.encoder, family)),
         "encoder": asdict(config.encoder),
         "head": asdict(config.head),

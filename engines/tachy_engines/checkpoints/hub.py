@@ -46,11 +46,11 @@ def fetch_base(base: HubBase) -> Path:
     return download(base.repository, BASE_WEIGHTS, base.revision)
 
 
-def list_files(repository: str) -> list[str]:
+def list_files(repository: str, revision: str | None = None) -> list[str]:
     from huggingface_hub import HfApi, constants
 
     with _explained(repository):
-        info = HfApi().model_info(repository, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        info = HfApi().model_info(repository, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     return [file.rfilename for file in info.siblings or []]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from tachy_engines.checkpoints import transformers_folder as transformers
+from tachy_engines.checkpoints.checkpoint import HubModel
 from tachy_engines.checkpoints.folder import DESCRIPTION, described_files
 from tachy_engines.checkpoints.formats import main_file, nemo_files
 from tachy_engines.checkpoints.hub import FetchError, cached_snapshot, download, list_files
@@ -21,11 +22,39 @@ def fetch_model(repository: str) -> Path:
     )
 
 
+def fetch_pinned(model: HubModel) -> Path:
+    """Like `fetch_model`, at one commit and in one format."""
+
+    def gather(names: Collection[str], get: Callable[[str], Path]) -> Path:
+        if model.file not in names:
+            raise ModelError(f"Its base, {model.repository}, has no {model.file} at {model.revision}.")
+        if nemo_files([model.file]):
+            return get(model.file)
+        return _gather(set(names) - set(nemo_files(names)), get)
+
+    return _from_cache(cached_snapshot(model.repository, model.revision), gather) or gather(
+        list_files(model.repository, model.revision),
+        lambda name: download(model.repository, name, model.revision),
+    )
+
+
+def pinned(repository: str, main: Path) -> HubModel:
+    """What a file from `fetch_model` is, from its place in the hub's cache."""
+    snapshot = next(folder for folder in main.parents if folder.parent.name == "snapshots")
+    return HubModel(repository, snapshot.name, main.relative_to(snapshot).as_posix())
+
+
 def cached_model(repository: str) -> Path | None:
-    if snapshot := cached_snapshot(repository):
+    return _from_cache(cached_snapshot(repository), _gather)
+
+
+def _from_cache(
+    snapshot: Path | None, gather: Callable[[Collection[str], Callable[[str], Path]], Path]
+) -> Path | None:
+    if snapshot:
         with contextlib.suppress(ModelError, OSError):
             names = [file.relative_to(snapshot).as_posix() for file in snapshot.rglob("*") if file.is_file()]
-            return _gather(names, lambda name: _existing(snapshot / name))
+            return gather(names, lambda name: _existing(snapshot / name))
     return None
 
 

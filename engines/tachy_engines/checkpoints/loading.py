@@ -1,13 +1,14 @@
 """From what the user typed to a checkpoint."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from tachy_engines.checkpoints.checkpoint import DEFAULT_MODEL, STARTER_FOLDER, Checkpoint
 from tachy_engines.checkpoints.folder import read_folder
 from tachy_engines.checkpoints.formats import read_local
 from tachy_engines.checkpoints.hub import FetchError
-from tachy_engines.checkpoints.hub_model import fetch_model
+from tachy_engines.checkpoints.hub_model import fetch_model, pinned
 from tachy_engines.errors import ModelError
 
 _HUB_ID = re.compile(r"(?:(?:https://)?(?:huggingface|hf)\.co/)?(\w[\w.-]*/\w[\w.-]*)(?<!\.nemo)/?", re.ASCII)
@@ -37,8 +38,10 @@ def _read(model: str | Path) -> Checkpoint:
             f"Give starter, a hub id such as {DEFAULT_MODEL}, or {_LOCAL_PATH}."
         )
     try:
-        return read_local(fetch_model(hub_id[1]), hub_id[1])
+        main = fetch_model(hub_id[1])
+        checkpoint = read_local(main, hub_id[1])
     except FetchError as error:
         raise ModelError(
             f"{error} Use --model starter (a small English model), or give --model {_LOCAL_PATH}."
         ) from error
+    return replace(checkpoint, base=checkpoint.base or pinned(hub_id[1], main))

@@ -30,21 +30,21 @@ class LazyWeights(Mapping[str, NDArray[np.float32]]):
     """Gives each stored tensor as contiguous float32, without a copy if it is stored so."""
 
     def __init__(self, stored: Mapping[str, NDArray[Any]]) -> None:
-        self._stored = stored
+        self.stored = stored
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
-        tensor = np.require(self._stored[name], np.float32, ["C", "ALIGNED"]).view()
+        tensor = np.require(self.stored[name], np.float32, ["C", "ALIGNED"]).view()
         tensor.flags.writeable = False
         return tensor
 
     def __contains__(self, name: object) -> bool:
-        return name in self._stored
+        return name in self.stored
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._stored)
+        return iter(self.stored)
 
     def __len__(self) -> int:
-        return len(self._stored)
+        return len(self.stored)
 
 
 def refuse_lfs_pointer(path: Path, start: bytes) -> None:
