@@ -1,8 +1,11 @@
+import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+from tachy_engines import cache
 from tachy_engines.cache import CONTENTS, cached
 from tachy_engines.errors import TachyError
 
@@ -43,6 +46,7 @@ def test_a_damaged_entry_is_rebuilt_and_a_whole_one_is_not(tmp_path, damage):
 def test_two_processes_build_once(tmp_path):
     program = f"""
 import pathlib, time
+from tachy_engines import cache
 from tachy_engines.cache import cached
 def build(folder):
     print("built")
@@ -62,3 +66,19 @@ def test_a_cache_that_cannot_be_written_names_the_setting(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(TachyError, match="TACHY_CACHE_DIR"):
         cached(tmp_path / "file" / "plans", KEY, write_plan)
+
+
+def test_a_large_entry_is_read_through_only_after_it_has_changed(tmp_path, monkeypatch):
+    read, checksum = [], cache._checksum
+    monkeypatch.setenv("TACHY_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "REMEMBERED_BYTES", 1)
+    monkeypatch.setattr(cache, "_checksum", lambda path: read.append(path) or checksum(path))
+    entry = cached(tmp_path / "plans", KEY, write_plan)
+    assert (cache.is_whole(entry, KEY), len(read)) == (True, 1)
+
+    copy = shutil.copytree(entry, tmp_path / "copy")
+    assert (cache.is_whole(copy, KEY), cache.is_whole(copy, KEY), len(read)) == (True, True, 2)
+
+    (copy / "plan").write_bytes(b"whale plan")
+    os.utime(copy / "plan", (1, 1))
+    assert not cache.is_whole(copy, KEY)

@@ -31,7 +31,7 @@ def _tachy(
     """Speech to text with transducer models, on TensorRT or ONNX Runtime."""
 
 
-for name in ("serve", "transcribe", "eval", "align", "adapt", "build", "doctor"):
+for name in ("serve", "transcribe", "eval", "align", "adapt", "build", "cache", "doctor"):
     register(app, name)
 
 

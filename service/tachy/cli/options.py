@@ -78,11 +78,16 @@ def model_flags(without: Collection[str] = ()) -> Callable[[Command], Command]:
 
 
 def register(app: typer.Typer, name: str) -> None:
-    """Add the function `name` of the module `tachy.cli.<name>` as a command.
+    """Add `name` of the module `tachy.cli.<name>`: a function, or a group of commands."""
+    command = getattr(importlib.import_module(f"tachy.cli.{name}"), name)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command(name)(with_exit_statuses(command))
 
-    A `TachyError` or `OSError` that leaves the command becomes one line and exit status 2.
-    """
-    command: Command = getattr(importlib.import_module(f"tachy.cli.{name}"), name)
+
+def with_exit_statuses(command: Command) -> Command:
+    """A `TachyError` or `OSError` that leaves the command becomes one line and exit status 2."""
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
@@ -101,4 +106,4 @@ def register(app: typer.Typer, name: str) -> None:
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
 
-    app.command(name)(run)
+    return run
