@@ -59,7 +59,9 @@ def _measure(backend: CudaBackend, checkpoint: Checkpoint, arrays: list) -> dict
         bucket = timed("pack", lambda: backend.encoder.stage(lane, clips, backend.upload_stream))
         timed("upload", lambda: None, backend.upload_stream)
         timed("encode", lambda: backend.encoder.lanes.launch(lane, bucket), backend.encode_stream)
-        timed("decode", lambda: loop.enqueue(step.decode, step.encoder_done, live=False), loop.stream)
+        timed(
+            "decode", lambda: loop.enqueue(step.decode, step.encoder_done, step.downloaded, live=False).wait()
+        )
         results = timed("unpack", step.decode.tokens)
 
         places = step.first_frame + np.arange(len(clips)) * frames_of(bucket.samples)

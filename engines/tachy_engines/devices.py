@@ -10,7 +10,7 @@ from tachy_engines.backend import Backend
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.errors import DeviceError, OptionError
-from tachy_engines.options import EngineOptions
+from tachy_engines.options import INT8_NEEDS_CPU, EngineOptions, Precision
 from tachy_engines.plan_folder import with_built_options
 
 log = logging.getLogger("tachy")
@@ -47,16 +47,18 @@ def missing_gpu_packages() -> list[str]:
     return [name for name, present in found.items() if not present]
 
 
-def resolve_devices(device: str) -> list[str]:
+def resolve_devices(device: str, precision: Precision | None = None) -> list[str]:
     """One name, `cpu` or `cuda:N`, for each replica that `device` asks for."""
     device = str(device).strip().lower()  # Callers also pass a number, None or a `torch.device`.
     if device == "auto":
-        return [_best_device()]
+        return [_best_device(precision)]
     if re.fullmatch(r"cpu(,cpu)*", device):
         return device.split(",")
     match = re.fullmatch(r"cuda(?::(all|[0-9]+(?:,[0-9]+)*))?", device)
     if match is None:
         raise OptionError(f"Unknown device {device!r}. Use auto, cpu, cuda, cuda:1, cuda:0,1 or cuda:all.")
+    if precision == "int8":
+        raise OptionError(INT8_NEEDS_CPU)
     count = gpu_count()
     if count == 0:
         raise DeviceError("No NVIDIA GPU was found. Check the driver with nvidia-smi, or use --device cpu.")
@@ -68,15 +70,18 @@ def resolve_devices(device: str) -> list[str]:
     return [f"cuda:{index}" for index in indices]
 
 
-def resolve_one_device(device: str) -> str:
-    first, *others = resolve_devices(device)
+def resolve_one_device(device: str, precision: Precision | None = None) -> str:
+    first, *others = resolve_devices(device, precision)
     if others:
         raise OptionError(f"This command uses one device. Use --device {first}.")
     return first
 
 
-def _best_device() -> str:
+def _best_device(precision: Precision | None) -> str:
     if gpu_count() == 0:
+        return "cpu"
+    if precision == "int8":
+        log.warning("Using the CPU, as int8 does not run on a GPU. Leave out the precision to use the GPU.")
         return "cpu"
     if missing := missing_gpu_packages():
         log.warning(

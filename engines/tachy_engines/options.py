@@ -5,10 +5,11 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 from tachy_engines.errors import OptionError
 
-Precision = Literal["fp16", "fp32"]
+Precision = Literal["fp16", "fp32", "int8"]
 
 DEFAULT_CLIP_SECONDS = 40.0
 DEFAULT_STREAMS = 256
+INT8_NEEDS_CPU = "int8 runs on the CPU only. Use --device cpu, or leave out the precision."
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,9 @@ class EngineOptions:
     None is "not given", which leaves the choice to a built folder or else to the back end.
     """
 
-    precision: Annotated[Precision | None, "By default fp16 on a GPU. The CPU runs fp32."] = None
+    precision: Annotated[
+        Precision | None, "By default fp16 on a GPU and fp32 on the CPU. int8 is a lighter mode for the CPU."
+    ] = None
     max_clip_seconds: Annotated[float | None, "Longer audio is cut into pieces. By default 40."] = None
     batch_seconds: Annotated[float | None, "Audio in one batch. By default sized to the device."] = None
     memory_gb: Annotated[float | None, "A budget for GPU memory. By default what is free."] = None
@@ -28,8 +31,7 @@ class EngineOptions:
 
     def __post_init__(self) -> None:
         if self.precision not in (None, *get_args(Precision)):
-            choices = " or ".join(get_args(Precision))
-            raise OptionError(f"Unknown precision {self.precision!r}. Use {choices}.")
+            raise OptionError(f"Unknown precision {self.precision!r}. Use fp16, fp32 or int8.")
         if self.max_clip_seconds is not None and not 1 <= self.max_clip_seconds <= 400:
             raise OptionError(f"max_clip_seconds is {self.max_clip_seconds}. Use 1 to 400.")
         for name in ("batch_seconds", "memory_gb", "threads", "chunk_ms", "max_streams"):

@@ -10,6 +10,7 @@ from tachy.audio import read_audio, sample_clip_path
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.cpu.encoder import CpuEncoder
+from tachy_engines.cuda.runtime_choice import chosen_runtime, portable_asked
 from tachy_engines.encoder import open_encoder
 from tachy_engines.errors import DeviceError, ModelError
 
@@ -90,7 +91,7 @@ def test_a_batch_of_the_fixed_size_equals_the_cpus(kind):
     model, random = tiny_model(kind), np.random.default_rng(4)
     with opened(model, "cuda", precision="fp16", batch_seconds=100) as backend:
         shape = backend.shapes[-1]
-        assert backend.limits.is_full(shape)
+        assert backend.limits.is_full(shape) or chosen_runtime() != "rtx" or portable_asked()
         lengths = [LONGEST, LONGEST, *random.integers(8000, LONGEST, shape.rows - 2)]
         clips = [Clip(babble(random, length)) for length in lengths]
         step = backend.step(clips)

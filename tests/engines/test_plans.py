@@ -1,8 +1,14 @@
 """Real plans and kernels, built without a GPU."""
 
+import logging
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from seeding.shapes import PUBLISHED_SHAPES
+from seeding.weights import seeded_checkpoint
 from support.tiny_models import CONFIGS, LONGEST, tiny_model, with_weights
 from tachy_engines.errors import ModelError
 from tachy_engines.live_layout import LiveLayout
@@ -11,21 +17,74 @@ pytest.importorskip("tensorrt_rtx", reason="only TensorRT-RTX builds plans witho
 
 from tachy_engines.cuda import nvrtc, plans
 from tachy_engines.cuda.greedy_defines import greedy_defines
-from tachy_engines.cuda.plans import Plans
-from tachy_engines.cuda.sizing import encoder_limits
+from tachy_engines.cuda.plans import PlanRecipe, Plans
+from tachy_engines.cuda.sizing import BATCH_SECONDS, SCRATCH_PER_LARGEST_TENSOR, encoder_limits
+from tachy_engines.graphs.builder import Graph
+from tachy_engines.graphs.encoder import largest_tensor_bytes
+
+
+@pytest.fixture(autouse=True)
+def portable(monkeypatch):
+    """Call it to get the plans of data-centre TensorRT."""
+    monkeypatch.delenv("TACHY_PORTABLE", raising=False)
+    return lambda: monkeypatch.setenv("TACHY_PORTABLE", "1")
 
 
 @pytest.mark.parametrize(
     ("kind", "precision"), [("rnnt", "fp32"), ("tdt", "fp16"), ("wav2vec2", "fp16"), ("cache-aware", "fp16")]
 )
-def test_every_engine_builds(kind, precision, tmp_path):
+def test_every_portable_engine_builds_with_no_warning(kind, precision, portable, tmp_path, caplog):
+    portable()
     model = Plans(tiny_model(kind), precision, "a card", tmp_path)
-    limits = encoder_limits(CONFIGS[kind], LONGEST, 16, model.dtype.itemsize)
+    limits = encoder_limits(CONFIGS[kind], LONGEST, 16, model.dtype.itemsize, portable=True)
     recipes = [model.encoder(limits), model.decoder(), model.joint()]
+    if kind == "wav2vec2":
+        limits = encoder_limits(CONFIGS[kind], LONGEST, 16, 2, one_profile=True, portable=True)
+        recipes.append(model.encoder(limits, frozen=True))
     if layout := LiveLayout.of(CONFIGS[kind], slots=4):
         recipes.append(model.live_encoder(layout))
     for recipe in recipes:
         assert model.fetch(recipe).read_bytes()[1:4] == b"trt"
+    assert warnings(caplog) == []
+
+
+def warnings(caplog):
+    return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+def test_the_builder_asks_for_no_more_scratch_than_was_budgeted(portable, tmp_path, caplog):
+    """The default model's profiles and widths. Its layers share their scratch, so one stands for all."""
+    portable()
+    config = PUBLISHED_SHAPES["parakeet-tdt-0.6b-v3"]
+    config = replace(config, encoder=replace(config.encoder, layers=1), head=CONFIGS["tdt"].head)
+    model = Plans(seeded_checkpoint(config, seed=1), "fp16", "a card", tmp_path)
+    limits = encoder_limits(config, 63 * 10_240, BATCH_SECONDS, 2, portable=True)
+    with caplog.at_level(logging.DEBUG, "tachy"):
+        model.fetch(model.encoder(limits))
+    figures = [int(figure) for figure in re.findall(r"Total Activation Memory: (\d+)", caplog.text)]
+    assert len(figures) == 3 and warnings(caplog) == []
+    for figure, (rows, samples) in zip(figures, limits.general, strict=True):
+        assert figure <= SCRATCH_PER_LARGEST_TENSOR * rows * largest_tensor_bytes(config, samples, 2) < 2.8e9
+
+
+def test_a_corner_that_cannot_exist_would_be_warned_of(portable, tmp_path, caplog):
+    portable()
+    graph = Graph("sum")
+    total = graph.input("one", np.float32, ["one"]) + graph.input("other", np.float32, ["other"])
+    graph.output("total", total, ["one"])
+    recipe = PlanRecipe("sum", lambda: graph, [{"one": (2, 4, 8), "other": (2, 4, 16)}])
+    Plans(tiny_model("tdt"), "fp16", "a card", tmp_path).fetch(recipe)
+    assert any("not self-consistent" in warning for warning in warnings(caplog))
+
+
+def test_turing_alone_gets_a_plan_of_its_own(tmp_path):
+    def size(architecture):
+        model = Plans(
+            tiny_model("tdt"), "fp16", f"a card of {architecture}", tmp_path, architecture=architecture
+        )
+        return model.fetch(model.joint()).stat().st_size
+
+    assert size(75) != size(86) == size(89)
 
 
 @pytest.mark.parametrize("kind", ["tdt", "cache-aware"])

@@ -16,11 +16,26 @@ from tachy_engines.options import EngineOptions
 HALF = np.dtype(np.float16)
 
 
-def limits(shape="parakeet-tdt-0.6b-v3", free_gb=80, dtype=HALF, one_profile=False, **options):
+def limits(
+    shape="parakeet-tdt-0.6b-v3",
+    free_gb=80,
+    dtype=HALF,
+    one_profile=False,
+    portable=False,
+    scratch_bytes=None,
+    **options,
+):
     config, options = PUBLISHED_SHAPES[shape], EngineOptions(**options)
     live = LiveLayout.of(config, options.max_streams)
     return fit_encoder(
-        SimpleNamespace(config=config), options, dtype, free_gb * 10**9, live, one_profile=one_profile
+        SimpleNamespace(config=config),
+        options,
+        dtype,
+        free_gb * 10**9,
+        live,
+        one_profile=one_profile,
+        portable=portable,
+        scratch_bytes=scratch_bytes,
     )
 
 
@@ -31,11 +46,14 @@ def limits(shape="parakeet-tdt-0.6b-v3", free_gb=80, dtype=HALF, one_profile=Fal
     [{}, {"max_clip_seconds": 1}, {"max_clip_seconds": 400}, {"batch_seconds": 1}, {"batch_seconds": 1e6}],
 )
 @pytest.mark.parametrize("one_profile", [False, True])
-def test_every_bucket_lies_within_its_profile(shape, dtype, options, one_profile):
-    chosen = limits(shape, dtype=dtype, one_profile=one_profile, **options)
-    assert not (one_profile and chosen.full_batch)
-    for bucket in encoder_buckets(chosen.full_shapes(), chosen.any_batch.rows):
-        most = chosen.full_batch if chosen.is_full(bucket) else chosen.any_batch
+@pytest.mark.parametrize("portable", [False, True])
+def test_every_bucket_lies_within_its_profile(shape, dtype, options, one_profile, portable):
+    chosen = limits(shape, dtype=dtype, one_profile=one_profile, portable=portable, **options)
+    assert not one_profile or (len(chosen.general), chosen.full_batch) == (1, None)
+    if portable:
+        assert chosen.full_batch is None and set(chosen.general) <= set(encoder_buckets(chosen))
+    for bucket in encoder_buckets(chosen):
+        most = [*chosen.general, chosen.full_batch][chosen.profile(bucket)]
         assert 1 <= bucket.rows <= most.rows and bucket.samples <= most.samples
         assert chosen.frames(bucket) <= chosen.batch_frames
         extent = chosen.full_batch is not None
@@ -56,6 +74,29 @@ def test_full_batches_of_all_but_the_shortest_clips_have_the_fixed_size(shape):
 def test_no_batch_in_fp16_is_larger_than_the_default(shape):
     assert limits(shape, batch_seconds=1e6) == limits(shape)
     assert limits(shape).batch_frames == 8448
+
+
+def test_a_card_of_8_gb_takes_whole_batches_of_the_default_model():
+    chosen = limits(free_gb=7, portable=True)
+    assert chosen.batch_frames == 8448
+    assert [(rows, samples / 16_000) for rows, samples in chosen.general] == [
+        (96, 7.04),
+        (39, 17.28),
+        (16, 40.32),
+    ]
+
+
+def test_batches_shrink_until_the_plans_own_figure_fits():
+    asked = []
+
+    def greedy_plan(chosen):
+        asked.append(chosen.batch_frames)
+        return chosen.batch_frames * 1_500_000
+
+    assert limits(free_gb=8, portable=True, scratch_bytes=greedy_plan).batch_frames == 2112
+    assert asked == [8448, 4224, 2112]
+    with pytest.raises(DeviceError, match=r"needs about 15\.4 GB"):
+        limits(free_gb=8, portable=True, scratch_bytes=greedy_plan, batch_seconds=675.84)
 
 
 def test_batches_shrink_to_the_free_memory_or_the_budget():

@@ -19,7 +19,7 @@ from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import hop_seconds
 from tachy_engines.cuda.buckets import encoder_buckets, row_counts
 from tachy_engines.cuda.build_check import check_once
-from tachy_engines.cuda.clip_encoder import ClipEncoder
+from tachy_engines.cuda.clip_encoder import fitted_encoder
 from tachy_engines.cuda.decode_buffers import DecodeBuffers
 from tachy_engines.cuda.decode_loop import DecodeLoop
 from tachy_engines.cuda.gpu import Gpu
@@ -27,7 +27,7 @@ from tachy_engines.cuda.lanes import Lanes
 from tachy_engines.cuda.live_encoder import LiveEncoder
 from tachy_engines.cuda.plans import Plans
 from tachy_engines.cuda.runtime import honouring
-from tachy_engines.cuda.sizing import fit_encoder
+from tachy_engines.cuda.stream_queue import Work
 from tachy_engines.errors import ModelError
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import EngineOptions
@@ -50,17 +50,17 @@ class BufferSet:
         """Where its part of the encoder's output starts."""
         self.decode = decode
         self.uploaded, self.encoder_done, self.downloaded = gpu.event(), gpu.event(), gpu.event()
+        self.decoding: Work
         self._idle = idle
 
     def encoded(self) -> bool:
         return self.encoder_done.query()
 
     def done(self) -> bool:
-        return self.downloaded.query()
+        return self.decoding.done()
 
     def result(self) -> list[Tokens | ModelError]:
-        if not self.done():
-            self.downloaded.synchronize()
+        self.decoding.wait()
         tokens = self.decode.tokens()
         self._idle.append(self)
         return tokens
@@ -82,7 +82,13 @@ class CudaBackend:
             self.gpu = Gpu(index)
             try:
                 self.device = f"cuda:{index} ({self.gpu.name})"
-                plans = Plans(checkpoint, options.precision or "fp16", self.gpu.name, plan_root)
+                plans = Plans(
+                    checkpoint,
+                    options.precision or "fp16",
+                    self.gpu.name,
+                    plan_root,
+                    architecture=self.gpu.architecture,
+                )
                 with honouring(plans.precision):
                     self._start(plans, options)
                 engines = [self.encoder.engine, self.loop.decoder, self.loop.joint]
@@ -99,16 +105,16 @@ class CudaBackend:
         gpu, config = self.gpu, self._config
         free_at_first = gpu.free_bytes()
         self.live = LiveLayout.of(config, options.max_streams)
-        self.limits = limits = fit_encoder(plans.checkpoint, options, plans.dtype, free_at_first, self.live)
         self.upload_stream, self.encode_stream = gpu.stream(), gpu.stream()
-        self.encoder = ClipEncoder(gpu, plans, limits)
+        self.encoder = fitted_encoder(gpu, plans, options, self.live)
+        self.limits = limits = self.encoder.limits
         self.loop = DecodeLoop(gpu, plans)
         live = self._live_encoder = self.live and LiveEncoder(gpu, plans, self.live)
         live_counts = live.row_counts if live else []
         self.live_rows = max(live_counts, default=0)
 
         self.shapes = limits.full_shapes()
-        self.buckets = buckets = encoder_buckets(self.shapes, limits.any_batch.rows)
+        self.buckets = buckets = encoder_buckets(limits)
         scratch_bytes = max(self.encoder.scratch_bytes(buckets), live.scratch_bytes() if live else 0)
         scratch = gpu.allocate(scratch_bytes)
         frames = max(map(limits.frames, buckets))
@@ -184,6 +190,7 @@ class CudaBackend:
         buffers.encoder_done.record(self.encode_stream)
 
     def _decode(self, buffers: BufferSet, *, live: bool) -> BufferSet:
-        self.loop.enqueue(buffers.decode, buffers.encoder_done, live=live)
-        buffers.downloaded.record(self.loop.stream)
+        buffers.decoding = self.loop.enqueue(
+            buffers.decode, buffers.encoder_done, buffers.downloaded, live=live
+        )
         return self._idle.popleft()

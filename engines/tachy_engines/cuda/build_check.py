@@ -18,6 +18,7 @@ from tachy_engines.cpu.greedy import GreedySearch
 from tachy_engines.cpu.live_encoder import CpuLiveEncoder
 from tachy_engines.cuda.buckets import row_counts
 from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.runtime import WAY_OUT
 from tachy_engines.errors import ModelError
 from tachy_engines.live_layout import LiveLayout
 from tachy_engines.options import EngineOptions
@@ -56,7 +57,7 @@ def check_once(backend: CheckedBackend, plans: Plans, options: EngineOptions) ->
         remedy = "--precision fp32" if plans.precision == "fp16" else "--device cpu"
         raise ModelError(
             f"The {plans.precision} engines of {plans.checkpoint.name} disagree with its fp32 graphs on the "
-            f"sample clip: {fault}. Use {remedy}."
+            f"sample clip: {fault}. Use {remedy}. {WAY_OUT}"
         )
     for mark in marks:
         with contextlib.suppress(OSError):  # In a read-only folder the check is made at each start.

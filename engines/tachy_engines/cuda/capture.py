@@ -7,6 +7,12 @@ from cuda.bindings import driver
 
 from tachy_engines.cuda.gpu import Gpu, checked
 
+_LOOP_NODES = {
+    getattr(driver.CUgraphNodeType, f"CU_GRAPH_NODE_TYPE_{kind}")
+    for kind in ("KERNEL", "EMPTY", "MEMCPY", "MEMSET", "GRAPH", "CONDITIONAL")
+}
+"""What CUDA allows inside a `while` node."""
+
 
 class CapturedGraph:
     def __init__(self, gpu: Gpu, stream: Any, graph: Any) -> None:
@@ -25,6 +31,20 @@ def capture(gpu: Gpu, stream: Any, enqueue: Callable[[], None]) -> CapturedGraph
     try:
         _record(stream, graph, enqueue)
         return CapturedGraph(gpu, stream, graph)
+    finally:
+        driver.cuGraphDestroy(graph)
+
+
+def barred_from_loops(stream: Any, enqueue: Callable[[], None]) -> set[str]:
+    """The kinds of node, of those that `enqueue` makes, that `capture_loop` cannot take."""
+    graph = checked(driver.cuGraphCreate(0))
+    try:
+        _record(stream, graph, enqueue)
+        count = driver.cuGraphGetNodes(graph, 0)[2]
+        kinds = {
+            checked(driver.cuGraphNodeGetType(node)) for node in checked(driver.cuGraphGetNodes(graph, count))
+        }
+        return {kind.name for kind in kinds - _LOOP_NODES}
     finally:
         driver.cuGraphDestroy(graph)
 

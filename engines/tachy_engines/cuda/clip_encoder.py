@@ -8,19 +8,22 @@ import numpy as np
 
 from tachy_engines.backend import BatchShape, Clip
 from tachy_engines.batch_shapes import MAX_ROWS
+from tachy_engines.cuda.buckets import encoder_buckets
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.lanes import Lanes
 from tachy_engines.cuda.plans import Plans
-from tachy_engines.cuda.sizing import EncoderLimits
+from tachy_engines.cuda.sizing import EncoderLimits, fit_encoder
 from tachy_engines.cuda.staging import Fields
 from tachy_engines.graphs.encoder import output_frames
+from tachy_engines.live_layout import LiveLayout
+from tachy_engines.options import EngineOptions
 
 
 class ClipEncoder:
     def __init__(self, gpu: Gpu, plans: Plans, limits: EncoderLimits, *, frozen: bool = False) -> None:
         self._gpu = gpu
-        self._limits, self._frozen = limits, frozen
+        self.limits, self._frozen = limits, frozen
         width = limits.config.encoder.width if frozen else limits.config.head.joint_width
         self._frame_bytes = width * plans.dtype.itemsize
         self.engine = Engine(gpu, plans, plans.encoder(limits, frozen=frozen))
@@ -68,12 +71,39 @@ class ClipEncoder:
         return bucket
 
     def _output_bytes(self, bucket: BatchShape) -> int:
-        frames = output_frames(self._limits.config, bucket.samples, frozen=self._frozen)
+        frames = output_frames(self.limits.config, bucket.samples, frozen=self._frozen)
         return bucket.rows * frames * self._frame_bytes
 
     def _shapes(self, bucket: BatchShape) -> tuple[Shapes, int]:
         """And the profile to run them in."""
-        limits, rows = self._limits, (bucket.rows,)
+        limits, rows = self.limits, (bucket.rows,)
         full = limits.is_full(bucket)
         extent = (limits.batch_frames, MAX_ROWS) if full else (limits.frames(bucket), bucket.rows)
-        return {"samples": tuple(bucket), "lengths": rows, "prompts": rows, "extent": extent}, int(full)
+        shapes = {"samples": tuple(bucket), "lengths": rows, "prompts": rows, "extent": extent}
+        return shapes, limits.profile(bucket)
+
+
+def fitted_encoder(
+    gpu: Gpu, plans: Plans, options: EngineOptions, live: LiveLayout | None = None, *, frozen: bool = False
+) -> ClipEncoder:
+    """With the largest batches whose scratch, by the runtime's own figure, fits the memory."""
+    tried: list[ClipEncoder] = []
+
+    def scratch_bytes(limits: EncoderLimits) -> int:
+        if tried:
+            tried.pop().engine.close()
+        tried.append(ClipEncoder(gpu, plans, limits, frozen=frozen))
+        return tried[0].scratch_bytes(encoder_buckets(limits))
+
+    fit_encoder(
+        plans.checkpoint,
+        options,
+        plans.dtype,
+        gpu.free_bytes(),
+        live,
+        # A frozen encoder runs once over a data set, so more profiles would cost more than they saved.
+        one_profile=frozen,
+        portable=plans.portable,
+        scratch_bytes=scratch_bytes,
+    )
+    return tried[0]

@@ -1,24 +1,34 @@
 """The greedy loop: decoder, state copy, joint and advance, repeated on the device."""
 
+import logging
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pycuda.driver as pycuda
 
-from tachy_engines.cuda.capture import CapturedGraph, capture_loop
+from tachy_engines.cuda.capture import CapturedGraph, barred_from_loops, capture, capture_loop
 from tachy_engines.cuda.decode_buffers import DecodeBuffers
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.greedy_defines import THREADS, greedy_defines
 from tachy_engines.cuda.plans import MAX_WINDOW, Plans
+from tachy_engines.cuda.runtime import RUNTIME
+from tachy_engines.cuda.runtime_choice import portable_asked
+from tachy_engines.cuda.staging import Staging
+from tachy_engines.cuda.stream_queue import StreamQueue, Work
+from tachy_engines.errors import DeviceError
 from tachy_engines.graphs.head import logit_width, state_width
+
+log = logging.getLogger("tachy")
 
 LOGITS_PER_STEP = 2_200_000
 """Up to about this many, the joint's time is that of its launch: more frames in a call are free."""
 CURSOR_BYTES = 20
+GROUP_STEPS = 16
+"""Where the device cannot loop by itself, the host looks after this many steps whether any row goes on."""
 
 
 class DecodeLoop:
@@ -34,8 +44,11 @@ class DecodeLoop:
         self.stream = gpu.stream(urgent=True)
         module = gpu.kernels("greedy.cu", greedy_defines(self._head, plans.dtype == np.float16))
         self._begin = module.get_function("begin").prepare("P" * 8 + "i")
-        self._advance = module.get_function("advance").prepare("P" * 9 + "Qi")
+        self._advance = module.get_function("advance").prepare("P" * 9 + "QPi")
         self._suspend = module.get_function("suspend").prepare("P" * 5)
+        self.in_groups = portable_asked()
+        self._going_on, self._group_done = Staging(gpu, {"rows": (np.int32, (1,))}), gpu.event()
+        self._queue = StreamQueue()
 
     def prepare(
         self,
@@ -76,30 +89,74 @@ class DecodeLoop:
             )
         )
         self._loops: dict[int, CapturedGraph] = {}
+        self._groups: dict[int, CapturedGraph] = {}
         for rows in row_counts:
             self.bind(rows, self._window(rows), self.addresses)
             for engine in engines:
                 engine.enqueue(self.stream)
             self.stream.synchronize()
-            self._loops[rows] = capture_loop(gpu, self.stream, partial(self._enqueue_step, rows))
+            self._capture(rows)
             done()
 
-    def enqueue(self, buffers: DecodeBuffers, encoder_done: Any, *, live: bool) -> None:
-        rows = self._row_counts[bisect_left(self._row_counts, buffers.rows)]
-        buffers.upload(self.stream)
-        pointers = "rows cursors tokens state frames counts slot_cursors slot_state"
-        self._launch(self._begin, rows, pointers, self._window(rows))
-        self.stream.wait_for_event(encoder_done)
-        self._loops[rows].launch()
-        if live:
-            self._launch(self._suspend, rows, "rows cursors state slot_cursors slot_state")
-        buffers.download(self.stream)
+    def enqueue(self, buffers: DecodeBuffers, encoder_done: Any, downloaded: Any, *, live: bool) -> Work:
+        """`downloaded` is an event for this batch's own use."""
+        return self._queue.add(self._decode(buffers, encoder_done, downloaded, live=live), downloaded)
 
     def bind(self, rows: int, window: int, addresses: Mapping[str, int]) -> None:
         for engine in (self.decoder, self.joint):
             engine.bind(self._shapes(rows, window), addresses, self._scratch)
 
-    def _enqueue_step(self, rows: int, condition: int) -> None:
+    def _capture(self, rows: int) -> None:
+        if not self.in_groups:
+            try:
+                # Looked for first, as such a node would break off the loop's capture halfway.
+                if barred := barred_from_loops(self.stream, partial(self._enqueue_step, rows, None)):
+                    raise DeviceError(f"A step holds {' and '.join(sorted(barred))}.")
+                self._loops[rows] = capture_loop(self._gpu, self.stream, partial(self._enqueue_step, rows))
+                return
+            except DeviceError as error:
+                self.in_groups = True
+                log.warning(
+                    "With %s the GPU cannot run the decoding loop by itself. %s Decoding goes in groups of "
+                    "steps, which is slower and gives the same words.",
+                    RUNTIME,
+                    error,
+                )
+        self._groups[rows] = capture(self._gpu, self.stream, partial(self._enqueue_group, rows))
+
+    def _decode(
+        self, buffers: DecodeBuffers, encoder_done: Any, downloaded: Any, *, live: bool
+    ) -> Iterator[Any]:
+        rows = self._row_counts[bisect_left(self._row_counts, buffers.rows)]
+        buffers.upload(self.stream)
+        pointers = "rows cursors tokens state frames counts slot_cursors slot_state"
+        self._launch(self._begin, rows, pointers, self._window(rows))
+        self.stream.wait_for_event(encoder_done)
+        if rows in self._loops:
+            self._loops[rows].launch()
+        else:
+            yield from self._run_groups(rows)
+        if live:
+            self._launch(self._suspend, rows, "rows cursors state slot_cursors slot_state")
+        buffers.download(self.stream)
+        downloaded.record(self.stream)
+
+    def _run_groups(self, rows: int) -> Iterator[Any]:
+        """Steps past a row's end change nothing, so the tokens are those of the loop."""
+        while True:
+            self._groups[rows].launch()
+            self._going_on.download(4, self.stream)
+            self._group_done.record(self.stream)
+            yield self._group_done
+            if not self._going_on.host["rows"][0]:
+                return
+
+    def _enqueue_group(self, rows: int) -> None:
+        for _ in range(GROUP_STEPS):
+            self._enqueue_step(rows, None)
+
+    def _enqueue_step(self, rows: int, condition: int | None) -> None:
+        """With no `while` node's condition to clear, the step reports to the host."""
         addresses = self.addresses
         self.decoder.enqueue(self.stream)
         pycuda.memcpy_dtod_async(
@@ -107,7 +164,8 @@ class DecodeLoop:
         )
         self.joint.enqueue(self.stream)
         pointers = "rows cursors tokens logits frames counts emissions phrases tally"
-        self._launch(self._advance, rows, pointers, condition, self._window(rows))
+        ending = (0, self._going_on.device) if condition is None else (condition, 0)
+        self._launch(self._advance, rows, pointers, *ending, self._window(rows))
 
     def _launch(self, kernel: Any, rows: int, pointers: str, *values: int) -> None:
         addresses = [self.addresses[name] for name in pointers.split()]

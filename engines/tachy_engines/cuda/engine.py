@@ -9,7 +9,7 @@ from typing import Any
 
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.plans import PlanRecipe, Plans
-from tachy_engines.cuda.runtime import LOGGER, RUNTIME, ContextFactory, trt
+from tachy_engines.cuda.runtime import LOGGER, RUNTIME, WAY_OUT, ContextFactory, trt
 from tachy_engines.errors import DeviceError
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -30,7 +30,7 @@ class Engine:
         self._kernel_bytes = len(kernels)
         self._factory = ContextFactory(self._engine, kernels)
         self._contexts = [self._prepare(gpu, profile) for profile in range(len(recipe.profiles))]
-        gpu.resources.callback(self._close)
+        gpu.resources.callback(self.close)
         self._tensors = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
         self._inputs = [n for n in self._tensors if self._engine.get_tensor_mode(n) == trt.TensorIOMode.INPUT]
 
@@ -61,6 +61,12 @@ class Engine:
                 partial.write_bytes(zlib.crc32(kernels).to_bytes(4) + kernels)
                 partial.replace(self._kernel_file)
 
+    def close(self) -> None:
+        """Gives back the weights' memory. Closing the GPU does this too."""
+        self._contexts.clear()
+        for name in ("_factory", "_engine", "_runtime"):
+            vars(self).pop(name, None)
+
     def _prepare(self, gpu: Gpu, profile: int) -> Any:
         context = self._factory.create()
         self._require(context is not None, "prepare")
@@ -80,8 +86,5 @@ class Engine:
     def _require(self, succeeded: bool, action: str) -> None:
         if not succeeded:
             raise DeviceError(
-                f"{RUNTIME} could not {action} the {self.name}: {LOGGER.take_errors()} Run `tachy doctor`."
+                f"{RUNTIME} could not {action} the {self.name}: {LOGGER.take_errors()} {WAY_OUT}"
             )
-
-    def _close(self) -> None:
-        del self._contexts, self._factory, self._engine, self._runtime

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from tachy_engines.backend import BatchShape, Clip
 from tachy_engines.batch_shapes import longest_clip
 from tachy_engines.checkpoints.checkpoint import Checkpoint
-from tachy_engines.cuda.clip_encoder import ClipEncoder
+from tachy_engines.cuda.clip_encoder import fitted_encoder
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.plans import Plans
 from tachy_engines.cuda.runtime import honouring
-from tachy_engines.cuda.sizing import fit_encoder
 from tachy_engines.cuda.staging import Staging
 from tachy_engines.errors import ModelError
 from tachy_engines.graphs.encoder import output_frames
@@ -26,7 +25,9 @@ class CudaFrozenEncoder:
         self.longest = longest_clip(checkpoint.config, options.max_clip_seconds)
         self._gpu = Gpu(index)
         try:
-            plans = Plans(checkpoint, options.precision or "fp16", self._gpu.name)
+            plans = Plans(
+                checkpoint, options.precision or "fp16", self._gpu.name, architecture=self._gpu.architecture
+            )
             with honouring(plans.precision):
                 self._start(plans, options)
         except BaseException:
@@ -35,11 +36,9 @@ class CudaFrozenEncoder:
 
     def _start(self, plans: Plans, options: EngineOptions) -> None:
         gpu = self._gpu
-        # It runs once over a data set, so building and compiling more would cost more than it saved.
-        limits = fit_encoder(plans.checkpoint, options, plans.dtype, gpu.free_bytes(), one_profile=True)
-        self._buckets = limits.full_shapes()[::-6][::-1]
+        self._encoder = encoder = fitted_encoder(gpu, plans, options, frozen=True)
+        self._buckets = encoder.limits.full_shapes()[::-6][::-1]
         self._stream = gpu.stream()
-        self._encoder = encoder = ClipEncoder(gpu, plans, limits, frozen=True)
         frames = max(rows * self._frames(samples) for rows, samples in self._buckets)
         self._output = Staging(gpu, {"encoded": (plans.dtype, (frames, self._config.encoder.width))})
         scratch = gpu.allocate(encoder.scratch_bytes(self._buckets))

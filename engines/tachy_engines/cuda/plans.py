@@ -1,5 +1,6 @@
 """Building TensorRT plans, and keeping them."""
 
+import logging
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,18 +15,21 @@ from tachy_engines.batch_shapes import length_unit, round_up
 from tachy_engines.cache import cache_root, cached, entry_path, is_whole
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.cuda.runtime import LOGGER, RUNTIME, trt
+from tachy_engines.cuda.runtime import IS_RTX, LOGGER, RUNTIME, WAY_OUT, aim_at, trt
+from tachy_engines.cuda.runtime_choice import portable_asked
 from tachy_engines.cuda.sizing import MAX_LIVE_ROWS, EncoderLimits
-from tachy_engines.errors import DeviceError
+from tachy_engines.errors import DeviceError, OptionError
 from tachy_engines.graphs import graph_key
 from tachy_engines.graphs.builder import Arithmetic, Graph
 from tachy_engines.graphs.conformer_live import live_encoder_graph
 from tachy_engines.graphs.encoder import encoder_graph
 from tachy_engines.graphs.head import decoder_graph, joint_graph
 from tachy_engines.live_layout import LiveLayout
-from tachy_engines.options import Precision
+from tachy_engines.options import INT8_NEEDS_CPU, Precision
 from tachy_engines.plan_folder import PLANS
 from tachy_engines.progress import progress
+
+log = logging.getLogger("tachy")
 
 PLAN = "engine.plan"
 MAX_WINDOW = 8
@@ -47,14 +51,26 @@ class Plans:
     """The plans of one model, for one precision and one kind of GPU."""
 
     def __init__(
-        self, checkpoint: Checkpoint, precision: Precision, gpu: str, root: Path | None = None
+        self,
+        checkpoint: Checkpoint,
+        precision: Precision,
+        gpu: str,
+        root: Path | None = None,
+        *,
+        architecture: int = 0,
     ) -> None:
         """Plans are built in `root`, by default the cache. Those in the model's own folder come first."""
+        if precision == "int8":
+            raise OptionError(INT8_NEEDS_CPU)
+        self.portable = not IS_RTX or portable_asked()
+        """Whether every shape within a profile can be run, as a builder that times kernels needs."""
+        self._architecture = architecture
         self.checkpoint = checkpoint
         self.precision = precision
         self.dtype = DTYPES[precision]
         self._arithmetic = Arithmetic(self.dtype)
         self._key = {**graph_key(checkpoint), "precision": precision, "runtime": RUNTIME, "gpu": gpu}
+        self._key["portable"] = self.portable
         self._root = root or cache_root() / PLANS
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None
 
@@ -73,7 +89,7 @@ class Plans:
                 "gaps": (most.rows,) * 3 if fixed else rows,
             }
 
-        profiles = [ranges(limits.any_batch, fixed=False)]
+        profiles = [ranges(most, fixed=False) for most in limits.general]
         if limits.full_batch:
             profiles.append(ranges(limits.full_batch, fixed=True))
         return PlanRecipe(
@@ -81,16 +97,22 @@ class Plans:
             lambda: encoder_graph(
                 self.checkpoint,
                 self._arithmetic,
-                limits.any_batch.samples,
+                limits.longest,
                 frozen=frozen,
-                extent=len(profiles) > 1,
+                extent=limits.full_batch is not None,
             ),
             profiles,
         )
 
     def live_encoder(self, layout: LiveLayout) -> PlanRecipe:
         graph = partial(live_encoder_graph, self.checkpoint, self._arithmetic, layout)
-        return PlanRecipe("live encoder", graph, [{"rows": (1, 128, MAX_LIVE_ROWS)}])
+        # A builder that times kernels allocates every row's caches, which take megabytes each.
+        most = (
+            min(MAX_LIVE_ROWS, max(8, 1 << (layout.slots - 1).bit_length()))
+            if self.portable
+            else MAX_LIVE_ROWS
+        )
+        return PlanRecipe("live encoder", graph, [{"rows": (1, min(128, most), most)}])
 
     def decoder(self) -> PlanRecipe:
         graph = partial(decoder_graph, self.checkpoint, self._arithmetic)
@@ -112,7 +134,7 @@ class Plans:
 
         def build(folder: Path) -> None:
             with progress(f"Building the {recipe.name} in {self.precision} with {RUNTIME}, once"):
-                build_plan(recipe, folder / PLAN)
+                build_plan(recipe, folder / PLAN, self._architecture, portable=self.portable)
 
         return cached(self._root, key, build) / PLAN
 
@@ -129,7 +151,8 @@ class Plans:
         return {**self._key, "engine": recipe.name, "profiles": recipe.profiles}
 
 
-def build_plan(recipe: PlanRecipe, path: Path) -> None:
+def build_plan(recipe: PlanRecipe, path: Path, architecture: int, *, portable: bool) -> None:
+    LOGGER.take_warnings()  # Not this build's.
     builder = trt.Builder(LOGGER)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, LOGGER)
@@ -139,7 +162,7 @@ def build_plan(recipe: PlanRecipe, path: Path) -> None:
         input_shapes = graph.input_shapes
         del graph  # The parser makes its own copy of the weights.
         if not parser.parse_from_file(str(Path(folder) / "graph.onnx")):
-            raise DeviceError(f"{RUNTIME} cannot read the {recipe.name}: {parser.get_error(0)}")
+            raise DeviceError(f"{RUNTIME} cannot read the {recipe.name}: {parser.get_error(0)} {WAY_OUT}")
 
         config = builder.create_builder_config()
         for sizes in recipe.profiles:
@@ -150,11 +173,17 @@ def build_plan(recipe: PlanRecipe, path: Path) -> None:
             config.add_optimization_profile(profile)
         config.clear_flag(trt.BuilderFlag.TF32)  # What the graphs keep in fp32 needs all of its bits.
         config.max_aux_streams = 0
-        # A profile's far corner, every row at full length, is never run: size scratch by real shapes.
-        config.set_preview_feature(trt.PreviewFeature.RUNTIME_ACTIVATION_RESIZE_10_10, True)
+        aim_at(config, architecture)
+        if not portable:
+            # A profile's far corner, every row at full length, is never run: size scratch by real shapes.
+            config.set_preview_feature(trt.PreviewFeature.RUNTIME_ACTIVATION_RESIZE_10_10, True)
         plan = builder.build_serialized_network(network, config)
+    if portable:  # Otherwise the builder always warns of that corner.
+        for warning in LOGGER.take_warnings():
+            log.warning("%s, building the %s: %s", RUNTIME, recipe.name, warning)
     if plan is None:
         raise DeviceError(
-            f"{RUNTIME} could not build the {recipe.name}: {LOGGER.take_errors()} Run `tachy doctor`."
+            f"{RUNTIME} could not build the {recipe.name}: {LOGGER.take_errors()} "
+            f"If it ran out of memory, lower --batch-seconds. {WAY_OUT}"
         )
     path.write_bytes(plan)

@@ -1,7 +1,6 @@
 """TensorRT or TensorRT-RTX behind one import, and the few calls in which they differ."""
 
 import importlib
-import importlib.util
 import logging
 import os
 import threading
@@ -10,13 +9,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from tachy_engines.cuda.runtime_choice import MODULES, chosen_runtime
+from tachy_engines.errors import DeviceError
 from tachy_engines.options import Precision
 
 log = logging.getLogger("tachy")
 
-IS_RTX = importlib.util.find_spec("tensorrt") is None
-trt: Any = importlib.import_module("tensorrt_rtx" if IS_RTX else "tensorrt")
+IS_RTX = chosen_runtime() == "rtx"
+trt: Any = importlib.import_module(MODULES[chosen_runtime()])
 RUNTIME = f"{'TensorRT-RTX' if IS_RTX else 'TensorRT'} {trt.__version__}"
+WAY_OUT = (
+    "Run `tachy doctor`. To try the other runtime, set "
+    f"TACHY_RUNTIME={'tensorrt' if IS_RTX else 'rtx'}, which `scripts/run` also installs."
+)
+TURING = 75
 _TF32 = "NVIDIA_TF32_OVERRIDE"
 _ENVIRONMENT_LOCK = threading.Lock()
 
@@ -27,12 +33,21 @@ class _Logger(trt.ILogger):  # type: ignore[misc]
     def __init__(self) -> None:
         trt.ILogger.__init__(self)
         self._errors: deque[str] = deque(maxlen=3)
+        self._warnings: deque[str] = deque(maxlen=10)
 
     def log(self, severity: Any, message: str) -> None:
         if int(severity) <= int(trt.ILogger.ERROR):
             self._errors.append(message)
-        if int(severity) <= int(trt.ILogger.WARNING):
+        if int(severity) == int(trt.ILogger.WARNING):
+            self._warnings.append(message)
+        if int(severity) <= int(trt.ILogger.INFO):
             log.debug("%s: %s", RUNTIME, message)
+
+    def take_warnings(self) -> list[str]:
+        """Each one once, as a builder repeats itself."""
+        warnings = list(dict.fromkeys(self._warnings))
+        self._warnings.clear()
+        return warnings
 
     def take_errors(self) -> str:
         errors = " ".join(self._errors)
@@ -41,6 +56,14 @@ class _Logger(trt.ILogger):  # type: ignore[misc]
 
 
 LOGGER = _Logger()
+
+
+def aim_at(config: Any, architecture: int) -> None:
+    """TensorRT builds for the card at hand. TensorRT-RTX builds for Ampere and later, unless told."""
+    if IS_RTX and architecture == TURING:
+        config.num_compute_capabilities = 1
+        if not config.set_compute_capability(trt.ComputeCapability.SM75, 0):
+            raise DeviceError(f"{RUNTIME} cannot build for this card: {LOGGER.take_errors()} {WAY_OUT}")
 
 
 @contextmanager

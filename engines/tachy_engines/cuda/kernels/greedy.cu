@@ -157,7 +157,8 @@ extern "C" __global__ void begin(const Row* rows, Cursor* cursors, int* tokens, 
 // Follows blanks through the window as far as its first token, and ends the loop with the last row.
 extern "C" __global__ void __launch_bounds__(THREADS)
 advance(const Row* rows, Cursor* cursors, int* tokens, const Logit* window_logits, int* frames, int* counts,
-        Emission* emissions, const char* phrases, unsigned int* tally, unsigned long long condition, int window) {
+        Emission* emissions, const char* phrases, unsigned int* tally, unsigned long long condition, int* going_on,
+        int window) {
     const Row row = rows[blockIdx.x];
     const Node* nodes = reinterpret_cast<const Node*>(phrases + row.nodes);
     const Arc* arcs = reinterpret_cast<const Arc*>(phrases + row.arcs);
@@ -200,7 +201,8 @@ advance(const Row* rows, Cursor* cursors, int* tokens, const Logit* window_logit
         const unsigned int votes = atomicAdd(tally, vote) + vote;
         if ((votes & 0xffff) == gridDim.x) {
             *tally = 0;
-            cudaGraphSetConditional(condition, votes >> 16 != 0);
+            if (going_on) *going_on = votes >> 16;  // The host runs the loop.
+            else cudaGraphSetConditional(condition, votes >> 16 != 0);
         }
     }
 }

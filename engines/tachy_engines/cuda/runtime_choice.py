@@ -1,0 +1,29 @@
+"""Which TensorRT to use, and how. This module loads neither of them."""
+
+import importlib.util
+import os
+
+from tachy_engines.errors import OptionError
+
+MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx"}
+"""For each value of TACHY_RUNTIME, in order of preference."""
+
+
+def chosen_runtime() -> str:
+    """The one that TACHY_RUNTIME names, or else the first that is installed."""
+    name = os.environ.get("TACHY_RUNTIME")
+    if not name:
+        return next(
+            (name for name, module in MODULES.items() if importlib.util.find_spec(module)), "tensorrt"
+        )
+    if name not in MODULES:
+        raise OptionError(f"TACHY_RUNTIME is {name!r}. Use tensorrt or rtx, or leave it out.")
+    return name
+
+
+def portable_asked() -> bool:
+    """Whether to use only what every runtime has to support: real profiles, and no `while` node."""
+    value = os.environ.get("TACHY_PORTABLE") or "0"
+    if value not in ("0", "1"):
+        raise OptionError(f"TACHY_PORTABLE is {value!r}. Use 1 or 0, or leave it out.")
+    return value == "1"
