@@ -7,6 +7,7 @@ import re
 import sys
 
 from tachy_engines.backend import Backend
+from tachy_engines.cache import cache_in_use
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.errors import DeviceError, OptionError
@@ -104,4 +105,5 @@ def open_backend(checkpoint: Checkpoint, device: str, options: EngineOptions) ->
         return CpuBackend(checkpoint, options)
     from tachy_engines.cuda.backend import CudaBackend
 
-    return CudaBackend(checkpoint, int(device.removeprefix("cuda:")), options)
+    with cache_in_use():
+        return CudaBackend(checkpoint, int(device.removeprefix("cuda:")), options)

@@ -70,8 +70,8 @@ def test_the_builder_asks_for_no_more_scratch_than_was_budgeted(portable, tmp_pa
 def test_a_corner_that_cannot_exist_would_be_warned_of(portable, tmp_path, caplog):
     portable()
     graph = Graph("sum")
-    total = graph.input("one", np.float32, ["one"]) + graph.input("other", np.float32, ["other"])
-    graph.output("total", total, ["one"])
+    one, other = (graph.input(name, np.float32, [name]) for name in ("one", "other"))
+    graph.output("total", one.slice(0, 0, other.size(0)).reshape(other.size(0)) + other, ["other"])
     recipe = PlanRecipe("sum", lambda: graph, [{"one": (2, 4, 8), "other": (2, 4, 16)}])
     Plans(tiny_model("tdt"), "fp16", "a card", tmp_path).fetch(recipe)
     assert any("not self-consistent" in warning for warning in warnings(caplog))

@@ -12,7 +12,7 @@ import numpy as np
 
 from tachy_engines.backend import BatchShape
 from tachy_engines.batch_shapes import length_unit, round_up
-from tachy_engines.cache import cache_root, cached, entry_path, is_whole
+from tachy_engines.cache import KERNELS, cache_root, cached, entry_path, is_whole, mark_used
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cuda.runtime import IS_RTX, LOGGER, RUNTIME, WAY_OUT, aim_at, trt
@@ -136,11 +136,13 @@ class Plans:
             with progress(f"Building the {recipe.name} in {self.precision} with {RUNTIME}, once"):
                 build_plan(recipe, folder / PLAN, self._architecture, portable=self.portable)
 
-        return cached(self._root, key, build) / PLAN
+        return cached(self._root, key, build, self.checkpoint.name) / PLAN
 
     def kernel_file(self, recipe: PlanRecipe) -> Path:
         """Compiled kernels depend on a model's shape, and not on its weights."""
-        return entry_path(cache_root() / "kernels", {**self._key_of(recipe), "weights": None})
+        path = entry_path(cache_root() / KERNELS, {**self._key_of(recipe), "weights": None})
+        mark_used(path)
+        return path
 
     def work_folder(self) -> Path:
         """For large temporary files, which the system's own temporary folder may keep in memory."""

@@ -93,7 +93,7 @@ def _caches() -> Iterator[tuple[str, str]]:
     root = cache_root()
     used = sum(file.stat().st_size for file in root.rglob("*") if file.is_file())
     free = shutil.disk_usage(_nearest_existing(root)).free
-    yield "Cache", f"{root}, {used / 1e9:.1f} GB used, {free / 1e9:.0f} GB free"
+    yield "Cache", f"{root}, {used / 1e9:.1f} GB used, {free / 1e9:.0f} GB free (see `tachy cache`)"
     yield (
         "Hub cache",
         constants.HF_HUB_CACHE + (" (HF_HUB_OFFLINE is set)" if constants.HF_HUB_OFFLINE else ""),
