@@ -29,6 +29,7 @@ from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.devices import open_backend, resolve_devices
 from tachy_engines.errors import OptionError
 from tachy_engines.options import DEFAULT_STREAMS, EngineOptions
+from tachy_engines.speakers import head_for
 
 
 def load(model: str | Path = DEFAULT_MODEL, device: str = "auto", **engine: Any) -> "Recognizer":
@@ -39,8 +40,9 @@ def load(model: str | Path = DEFAULT_MODEL, device: str = "auto", **engine: Any)
     options = EngineOptions(**engine)
     devices = resolve_devices(device)
     checkpoint = with_chunk_size(load_checkpoint(model), options.chunk_ms)
+    has_head = head_for(checkpoint) is not None
     scheduler = Scheduler([partial(open_backend, checkpoint, name, options) for name in devices])
-    return Recognizer(checkpoint, scheduler, options.max_streams * len(devices))
+    return Recognizer(checkpoint, scheduler, options.max_streams * len(devices), labels_speakers=has_head)
 
 
 class Recognizer:
@@ -56,13 +58,16 @@ class Recognizer:
         scheduler: AnyScheduler,
         max_streams: int = DEFAULT_STREAMS,
         quota: Callable[[int], Quota] = Quota,
+        labels_speakers: bool = False,
     ) -> None:
         self.checkpoint = checkpoint
         self.scheduler = scheduler
+        self.labels_speakers = labels_speakers
+        """Whether the model has a speaker head, which `speakers` needs."""
         if scheduler.live:  # A built folder may hold fewer slots than were asked for.
             max_streams = min(max_streams, scheduler.live.slots * len(scheduler.devices))
         self.max_streams, self._streams = max_streams, quota(max_streams)
-        self._pipeline = Pipeline(checkpoint, scheduler)
+        self._pipeline = Pipeline(checkpoint, scheduler, labels_speakers)
 
     def transcribe(
         self, audio: AudioSource, *, options: RequestOptions | None = None, **keywords: Any
@@ -122,6 +127,7 @@ class Recognizer:
 
         By default a recording that fits one clip goes ahead of longer ones. `on_words` gets each channel's
         words in order as they become certain, on a thread that all jobs share, so it must be quick.
+        They have no `speaker`, which is known only at the end.
         """
         request = self._prepare(options, keywords)
         return JobFuture(
@@ -150,6 +156,11 @@ class Recognizer:
         if not self._streams.take():
             raise TooManyStreams(self.max_streams)
         return Stream(self._pipeline, prepared, self._streams.give_back)
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """The codes of those that the model writes. Empty if they are not known."""
+        return self._pipeline.languages.written
 
     @property
     def open_streams(self) -> int:

@@ -71,9 +71,11 @@ class Address:
 
 
 @contextmanager
-def running(open_recognizer=None, *, cached=False, prompts=None, max_streams=64, wait=True, **settings):
+def running(
+    open_recognizer=None, *, cached=False, prompts=None, voiced=False, max_streams=64, wait=True, **settings
+):
     """A server on a thread of this process. By default it reads beeps."""
-    backend = BeepBackend(cached, prompts)
+    backend = BeepBackend(cached, prompts, voiced=voiced)
     server = Server(
         read_settings(port=0, **settings), open_recognizer or (lambda: backend.recognizer(max_streams))
     )

@@ -13,7 +13,7 @@ import numpy as np
 from tachy.live.levels import Levels
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Scheduler
-from tachy_engines.backend import BatchShape, Tokens
+from tachy_engines.backend import BatchShape, Tokens, with_voices
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import ConformerConfig, HeadConfig, MelConfig, ModelConfig, Wav2Vec2Config
 from tachy_engines.cpu.backend import FinishedStep
@@ -35,6 +35,9 @@ PIECES = (
 )
 CONFIG = ModelConfig(Wav2Vec2Config(), HeadConfig(len(PIECES), 8, 1, 8))
 CHECKPOINT = Checkpoint("tones", CONFIG, {}, Vocabulary(PIECES), "")
+
+GAINS = (1.0, 1.6, 2.56)
+VOICE_WIDTH = 128
 
 WORD_SECONDS = 0.32
 WORDS = ("Alpha", "bravo,", "charlie", "delta.", "Echo", "foxtrot", "golf", "<b>hotel</b>", "café")
@@ -104,6 +107,11 @@ def beeps(*parts, rate=RATE):
     return np.concatenate(pieces)
 
 
+def said_by(speaker, samples):
+    """A back end that is `voiced` knows a speaker by loudness."""
+    return samples * np.float32(GAINS[speaker])
+
+
 def pcm16(samples):
     return (samples * 32767).astype("<i2").tobytes()
 
@@ -112,7 +120,7 @@ class ToneBackend:
     """Reads what `speak` says."""
 
     device, uses_host_cores, depth, live, live_rows = "tones", False, 1, None, 0
-    hop_seconds, log_prob = 0.96, -0.1
+    hop_seconds, log_prob, voiced = 0.96, -0.1, False
     checkpoint, spoken_tokens, token_frames = CHECKPOINT, 2 * COUNT, 4
 
     def __init__(self, max_clip_seconds=10, sentences=False):
@@ -135,7 +143,22 @@ class ToneBackend:
         self._begin([Row(len(clip.samples), clip.phrases, clip.prompt) for clip in clips])
         if self.keep_clips:
             self.clips += clips
-        return FinishedStep([self._tokens(self._pitches(clip.samples)) for clip in clips])
+        return FinishedStep([self._hear(clip) for clip in clips])
+
+    def _hear(self, clip):
+        tokens = self._tokens(self._pitches(clip.samples))
+        return with_voices(tokens, self._voices(clip.samples)) if clip.voices else tokens
+
+    def _frames(self, samples):
+        size = self.checkpoint.config.encoder.frame_samples
+        return np.pad(samples, (0, -len(samples) % size)).reshape(-1, size)
+
+    def _voices(self, samples):
+        gains = np.abs(self._frames(samples)).max(axis=1, keepdims=True) / 0.3
+        vectors = np.eye(len(GAINS), VOICE_WIDTH)[np.abs(gains - GAINS).argmin(axis=1)] * (gains > 0.5)
+        return (vectors + np.random.default_rng(len(samples)).normal(0, 0.02, vectors.shape)).astype(
+            np.float16
+        )
 
     def _begin(self, rows):
         if not self.running.is_set():
@@ -147,9 +170,8 @@ class ToneBackend:
 
     def _pitches(self, samples):
         """The token that sounds in each frame, or -1."""
-        size = self.checkpoint.config.encoder.frame_samples
-        frames = np.pad(samples, (0, -len(samples) % size)).reshape(-1, size)
-        hertz = np.abs(np.fft.rfft(frames)).argmax(axis=1) * RATE / size
+        frames = self._frames(samples)
+        hertz = np.abs(np.fft.rfft(frames)).argmax(axis=1) * RATE / frames.shape[1]
         ids = np.rint((hertz - LOWEST_HERTZ) / STEP_HERTZ).astype(np.int32)
         return np.where((frames.std(axis=1) > 0.08) & (ids >= 0) & (ids < self.spoken_tokens), ids, -1)
 
@@ -174,8 +196,9 @@ class BeepBackend(ToneBackend):
 
     live_rows, spoken_tokens, token_frames = 64, len(WORDS), 1
 
-    def __init__(self, cached=False, prompts=None, slots=64):
+    def __init__(self, cached=False, prompts=None, slots=64, voiced=False):
         super().__init__()
+        self.voiced = voiced
         encoder = ConformerConfig(
             MelConfig(8, normalize=False), 1, 8, 1, 8, 8, False, False, causal_subsampling=cached,
             conv_context=(8, 0), contexts=((70, 1),), chunked_attention=True, prompts=prompts or {},
@@ -202,4 +225,5 @@ class BeepBackend(ToneBackend):
 
 def tone_recognizer(backend=None, checkpoint=None, **options):
     backend = backend or ToneBackend()
-    return Recognizer(checkpoint or backend.checkpoint, Scheduler([lambda: backend]), **options)
+    scheduler = Scheduler([lambda: backend])
+    return Recognizer(checkpoint or backend.checkpoint, scheduler, labels_speakers=backend.voiced, **options)

@@ -48,6 +48,8 @@ def _refusals(schema: Schema, *statuses: str) -> Schema:
     return {status: _answer(_REFUSALS[status], schema) for status in statuses or _REFUSALS}
 
 
+INTEGER: Schema = {"type": "integer"}
+_SPEAKERS = TEXT | {"description": "auto, or the number of speakers", "pattern": "^(auto|[0-9]+)$"}
 _SPAN = {"start": NUMBER, "end": NUMBER}
 _OPENAI_ERROR = _record({"error": _record({"message": TEXT, "type": TEXT, "code": TEXT})})
 
@@ -62,6 +64,7 @@ def _transcriptions() -> Schema:
         stream=FLAG,
         numbers=_one_of("digits"),
         redact=_one_of("numbers"),
+        speakers=_SPEAKERS,
         temperature=NUMBER | {"minimum": 0, "maximum": 1},
         **{
             "keywords[]": _list(TEXT),
@@ -75,8 +78,8 @@ def _transcriptions() -> Schema:
         {"text": TEXT},
         duration=NUMBER,
         language=TEXT,
-        segments=_list(_record({"text": TEXT} | _SPAN)),
-        words=_list(_record({"word": TEXT} | _SPAN)),
+        segments=_list(_record({"text": TEXT} | _SPAN, speaker={"type": ["string", "integer"]})),
+        words=_list(_record({"word": TEXT} | _SPAN, speaker=INTEGER)),
         warnings=_list(TEXT),
     )
     answers = {"application/json": transcript, "text/plain": TEXT, "text/vtt": TEXT, "text/event-stream": {}}
@@ -95,6 +98,9 @@ def _listen() -> Schema:
         "model": TEXT,
         "language": TEXT,
         "numerals": FLAG,
+        "diarize": FLAG,
+        "diarize_model": TEXT,
+        "speakers": _SPEAKERS,
         "redact": _list(_one_of(*REDACTED_AS_NUMBERS, "false")),
         "encoding": _one_of(*RAW_ENCODINGS, *SELF_DESCRIBING_ENCODINGS),
         "sample_rate": {"type": "integer", "minimum": 1000, "maximum": 384_000},
@@ -102,7 +108,7 @@ def _listen() -> Schema:
         "utt_split": NUMBER | {"minimum": 0, "maximum": 3600},
         **dict.fromkeys(("keyterm", "keywords", "replace", "tag", "extra"), _list(TEXT)),
     }
-    word = _record({"word": TEXT, "confidence": NUMBER} | _SPAN, punctuated_word=TEXT)
+    word = _record({"word": TEXT, "confidence": NUMBER} | _SPAN, punctuated_word=TEXT, speaker=INTEGER)
     alternative = _record({"transcript": TEXT, "confidence": NUMBER, "words": _list(word)})
     channels = _list(_record({"alternatives": _list(alternative)}, detected_language=TEXT))
     answer = _record(
@@ -122,7 +128,8 @@ def _listen() -> Schema:
 
 
 def openapi_spec(version: str) -> Schema:
-    model = _record({"id": TEXT, "object": TEXT, "created": {"type": "integer"}, "owned_by": TEXT})
+    abilities = {"speakers": FLAG, "languages": _list(TEXT), "numbers": FLAG, "redact": FLAG}
+    model = _record({"id": TEXT, "object": TEXT, "created": INTEGER, "owned_by": TEXT} | abilities)
     models = _answer("The one model", _record({"object": TEXT, "data": _list(model)}))
     health = _record({"status": _one_of("starting", "ready", "draining", "failed")}, devices=_list(TEXT))
     figures = _content({"text/plain": TEXT, "application/openmetrics-text": TEXT})

@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 from collections.abc import Iterator
+from itertools import groupby
 
 from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, LiveDecoder
 from tachy.audio.conform import Samples
@@ -12,6 +13,8 @@ from tachy.batch.writing import StandardOutput
 from tachy.live.results import LiveResult
 from tachy.live.stream import Stream
 from tachy.pipeline.request import RequestOptions
+from tachy.text.transcript import join_words
+from tachy.text.turns import voice_name
 from tachy_engines.errors import TachyError
 
 log = logging.getLogger("tachy")
@@ -75,7 +78,7 @@ def follow(stream: Stream, blocks: Iterator[Samples], name: str, as_json: bool) 
 
 
 class _Printer:
-    """As text, an utterance a line. As JSON, a final result a line."""
+    """As text, an utterance a line and a speaker's turn a paragraph. As JSON, a final result a line."""
 
     def __init__(self, name: str, as_json: bool) -> None:
         self._name, self._as_json = name, as_json
@@ -83,6 +86,7 @@ class _Printer:
         self._printed = 0
         """Characters of the result under way."""
         self._in_line = False
+        self._voice: str | None = None
 
     def print_all(self, stream: Stream) -> None:
         for result in stream:
@@ -97,10 +101,23 @@ class _Printer:
 
     def _text(self, result: LiveResult) -> str:
         text = result.text[self._printed : result.settled]
-        if text and self._in_line and not self._printed and not result.attached:
+        if result.words and result.words[0].speaker is not None:
+            text = self._turns(result)
+        elif text and self._in_line and not self._printed and not result.attached:
             text = " " + text
         self._in_line |= bool(text)
         self._printed = 0 if result.is_final else max(self._printed, result.settled)
         if result.ends_utterance and self._in_line:
             text, self._in_line = text + "\n", False
+        return text
+
+    def _turns(self, final: LiveResult) -> str:
+        text = ""
+        for voice, words in groupby(final.words, voice_name):
+            if voice != self._voice:
+                text += "\n" * (self._in_line + (self._voice is not None)) + f"[{voice}] "
+            elif self._in_line:
+                text += " "
+            text += join_words(words)
+            self._voice, self._in_line = voice, True
         return text

@@ -1,12 +1,12 @@
 """A result as text, a JSON line or subtitles."""
 
 import json
-from itertools import groupby
 from typing import Any, Literal
 
 from tachy.batch.inputs import Item
 from tachy.text.subtitles import to_srt, to_vtt
-from tachy.text.transcript import Transcript, Word, detects_language, join_words
+from tachy.text.transcript import Transcript, Word, detects_language
+from tachy.text.turns import as_text
 
 Format = Literal["text", "jsonl", "srt", "vtt"]
 Outcome = Transcript | str
@@ -23,11 +23,7 @@ def render(item: Item, outcome: Outcome, format: Format, *, one_line: bool = Fal
         return b"\n"
     if format != "text":
         return (to_srt if format == "srt" else to_vtt)(outcome).encode()
-    if not outcome.channels:
-        return outcome.text.encode() + b"\n"
-    turns = groupby(outcome.words, lambda word: word.channel)
-    lines = [f"[Channel {channel}] {join_words(words)}" for channel, words in turns]
-    return (" " if one_line else "\n").join(lines).encode() + b"\n"
+    return as_text(outcome, one_line=one_line).encode() + b"\n"
 
 
 def json_line(record: dict[str, Any]) -> bytes:
@@ -43,6 +39,9 @@ def word_records(words: list[Word]) -> list[dict[str, Any]]:
     if words and words[0].channel is not None:
         for record, word in zip(records, words, strict=True):
             record["channel"] = word.channel
+    if words and words[0].speaker is not None:
+        for record, word in zip(records, words, strict=True):
+            record["speaker"] = word.speaker
     return records
 
 

@@ -100,8 +100,9 @@ def open_output(
             raise OptionError(f"{output} is an input. Choose another --output.")
         settings = {**settings, "--format": format}
         (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)
-        # A conversation as text has a line for each turn.
-        turns = format == "text" and not several and settings.get("--channels") == "separate"
+        # A conversation as text has a line or a paragraph for each turn.
+        conversation = settings.get("--channels") == "separate" or "--speakers" in settings
+        turns = format == "text" and not several and conversation
         if is_folder or subtitles or turns:
             return FileOutput(path, items, format, settings, overwrite, is_folder, inputs)
         return LineOutput(path, items, format, settings, overwrite)

@@ -72,6 +72,7 @@ def eval(
         "device": devices,
         "live": live,
         "one_pass": one_pass,
+        "speakers": request.speakers,
     }
     output.write(json.dumps(report).encode() + b"\n")
     if summary.failed:

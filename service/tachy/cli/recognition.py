@@ -48,6 +48,9 @@ def _read_request(
     channels: Annotated[
         Literal["mix", "separate"], setting("channels", "Mix the channels, or transcribe each on its own.")
     ] = "mix",
+    speakers: Annotated[
+        str | None, setting("speakers", "Say who spoke each word: auto, or the number of speakers.")
+    ] = None,
     numbers: Annotated[
         Literal["digits"] | None, setting("numbers", "Write numbers in figures.", panel="Word filters")
     ] = None,
@@ -74,7 +77,7 @@ def _read_request(
     from tachy.audio import AudioLimits
     from tachy.batch.phrases import read_phrases
     from tachy.filters.replacement import parse_replacements
-    from tachy.pipeline.request import RequestOptions
+    from tachy.pipeline.request import RequestOptions, parse_speakers
 
     for name, value in (("--max-audio-seconds", max_audio_seconds), ("--max-file-mb", max_file_mb)):
         if value is not None and not 0 < value < float("inf"):
@@ -94,6 +97,7 @@ def _read_request(
         numbers=numbers,
         replace=parse_replacements(replace or ()),
         redact=redact,
+        speakers=parse_speakers(speakers),
     )
 
 

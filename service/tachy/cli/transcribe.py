@@ -132,7 +132,7 @@ def _follow(
 
     with recognition.open_recognizer(choice) as recognizer:
         check_request(recognizer, request)
-        with recognizer.stream(options=request, interim=not as_json) as stream:
+        with recognizer.stream(options=request, interim=not (as_json or request.speakers)) as stream:
             return follow(stream, blocks, name, as_json)
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol
 from tachy.live.levels import Levels
 from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import PreparedRequest
+from tachy.pipeline.voice_track import VoiceTrack
 from tachy.text.transcript import Word
 from tachy_engines.backend import Samples
 
@@ -39,6 +40,8 @@ class Turn(NamedTuple):
     levels: Levels
     report: Callable[[Heard], bool]
     """True if a growing word was made final as it stood."""
+    voices: VoiceTrack | None = None
+    """If speakers are wanted, it gets each window's vectors before the window's words are reported."""
 
 
 class Listener(Protocol):

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from tachy.filters.stage import WordStage
 from tachy.live.cached import CachedListener
+from tachy.live.labelling import StreamVoices
 from tachy.live.levels import Levels
 from tachy.live.listener import Heard, Listener, Turn
 from tachy.live.messages import LiveAudio, Messages
@@ -58,7 +59,9 @@ class Stream:
         self.heard_seconds = 0.0
         """How far into the audio the model has listened."""
         self._pipeline, self._on_end = pipeline, on_end
-        cached = bool(pipeline.scheduler.live)
+        speakers = prepared.request.options.speakers
+        self._voices = StreamVoices(pipeline.alphabet.frame_samples, speakers) if speakers else None
+        cached = bool(pipeline.scheduler.live) and not speakers  # Only a clip comes with voices.
         self._listener_type: type[Listener] = CachedListener if cached else WindowedListener
         self._most_backlog = MAX_BACKLOG + (0 if cached else pipeline.scheduler.hop_seconds * SAMPLE_RATE)
         self._levels = Levels()
@@ -114,8 +117,9 @@ class Stream:
 
     def change(self, options: StreamOptions) -> None:
         """As `finalize`, and what follows is heard with these options. A refusal changes nothing."""
-        if options.request.redact != self._request.options.redact:
-            raise OptionError("redact cannot change during a stream. Open a new one.")
+        for name in ("redact", "speakers"):
+            if getattr(options.request, name) != getattr(self._request.options, name):
+                raise OptionError(f"{name} cannot change during a stream. Open a new one.")
         prepared = prepare(self._pipeline, options)
         with self._lock:
             self._add(None)
@@ -193,6 +197,7 @@ class Stream:
             self._stage,
             self._levels,
             self.heard_seconds,
+            self._voices,
         )
 
     def _has_room(self) -> bool:
@@ -230,7 +235,8 @@ class Stream:
             self.fail(error)
 
     def _start_turn(self) -> Listener:
-        turn = Turn(self._request, self._given, self._utterances.pause, self._levels, self._hear)
+        track = self._voices.track if self._voices else None
+        turn = Turn(self._request, self._given, self._utterances.pause, self._levels, self._hear, track)
         self._listener = self._listener_type(self._pipeline, turn)
         return self._listener
 

@@ -4,6 +4,7 @@ from collections import deque
 from math import inf
 
 from tachy.filters.stage import WordStage
+from tachy.live.labelling import StreamVoices
 from tachy.live.levels import Levels
 from tachy.live.listener import Heard
 from tachy.live.results import LiveResult, is_spoken
@@ -43,6 +44,7 @@ class Utterances:
         stage: WordStage | None,
         levels: Levels,
         start: float,
+        voices: StreamVoices | None = None,
     ) -> None:
         self.due = _release_time(stage, start)
         """When the growing word becomes final, if no more is said."""
@@ -51,7 +53,7 @@ class Utterances:
         self._endpointing, self._growing, self._wants_interim = endpointing is not None, growing, interim
         self._words: list[Word] = []
         self._tentative: list[Word] = []
-        self._stage, self._levels = stage, levels
+        self._stage, self._levels, self._voices = stage, levels, voices
         self._heard_tentative: list[Word] = []
         """Before the word stage."""
         self._attached = False
@@ -135,6 +137,9 @@ class Utterances:
         """Its settled and tentative words. Those from different windows are moved so as not to overlap."""
         self.language, self._until = heard.language or self.language, heard.until
         self._attached |= heard.attached
+        if self._voices:
+            held_from = self._stage.held_from if self._stage else inf
+            self._voices.forget(heard.until, self._words[0].start if self._words else held_from)
         if heard.tentative is not None:
             self._heard_tentative = heard.tentative
         if self._growing:
@@ -181,6 +186,8 @@ class Utterances:
 
     def _make_final(self, end: float, ends_utterance: bool, flushed: bool = False) -> None:
         words, self._words = self._words, []
+        if self._voices and words:
+            words = self._voices.labelled(words)
         text, start = join_words(words), self.final_until
         end = max(end if flushed else round(end, 3), words[-1].end if words else start, start)
         self._finals.append(

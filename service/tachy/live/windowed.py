@@ -93,7 +93,8 @@ class WindowedListener:
         with self._lock:
             audio = self._audio[(start - self._first) * _SAMPLE_BYTES : (end - self._first) * _SAMPLE_BYTES]
         samples, request = np.frombuffer(audio, np.float32), self._turn.request
-        clip = Clip(samples if in_range(samples) else repair(samples), request.phrases, request.prompt)
+        samples = samples if in_range(samples) else repair(samples)
+        clip = Clip(samples, request.phrases, request.prompt, self._turn.voices is not None)
         self._sent = self._pipeline.send(clip, Priority.LIVE, start)
         resume = partial(self._resume, window)
         self._sent.tokens.add_done_callback(lambda _: self._pipeline.finisher.run(resume))
@@ -109,6 +110,8 @@ class WindowedListener:
                 raise
             self._nudged = True
             return window._replace(start=window.start + NUDGE_SECONDS)
+        if self._turn.voices:
+            self._turn.voices.add(sent.result(), sent.start)
 
         def words_from(time: float) -> list[Word]:
             _, late = pipeline.split(tokens, sent, time * SAMPLE_RATE)

@@ -9,7 +9,7 @@ from tachy.audio.errors import ModelOverflow
 from tachy.audio.process_pool import DecoderPool
 from tachy.audio.silence import audible_span, mean_square
 from tachy.boosting.booster import Booster
-from tachy.pipeline.request import DEFAULT_OPTIONS, PreparedRequest, RequestOptions
+from tachy.pipeline.request import DEFAULT_OPTIONS, NO_SPEAKER_HEAD, PreparedRequest, RequestOptions
 from tachy.scheduler import AnyScheduler, Priority
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.interface import RecognizerClosed
@@ -18,11 +18,12 @@ from tachy.text.detokenize import Alphabet, Speller, ending_by
 from tachy.text.languages import ModelLanguages
 from tachy.text.transcript import Word
 from tachy_engines.backend import NO_TOKENS, Clip, Tokens
-from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.checkpoints.checkpoint import DEFAULT_MODEL, Checkpoint
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig
-from tachy_engines.errors import ModelError
+from tachy_engines.errors import ModelError, OptionError
 
 CACHED_REQUESTS = 8
+LABELLERS = 2
 NUDGE_SECONDS = 0.03
 """In fp16 a rare clip overflows. It is heard once more from this much later, before anything fails."""
 
@@ -51,9 +52,11 @@ class Sent(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, checkpoint: Checkpoint, scheduler: AnyScheduler) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, scheduler: AnyScheduler, labels_speakers: bool = False
+    ) -> None:
         encoder = checkpoint.config.encoder
-        self.scheduler = scheduler
+        self.scheduler, self.labels_speakers = scheduler, labels_speakers
         self.alphabet = Alphabet(checkpoint.vocabulary, encoder.frame_samples)
         self.max_symbols = checkpoint.config.head.max_symbols
         self.booster = Booster(checkpoint.vocabulary, takes_prompt=bool(checkpoint.config.prompts))
@@ -65,6 +68,8 @@ class Pipeline:
         a recording that wandered among them would leave every one at its own peak."""
         self.finisher = ThreadPool(1, "tachy-finisher")
         """It turns tokens into results, so that neither the device nor a slow file holds them up."""
+        self.labellers = ThreadPool(LABELLERS, "tachy-labeller")
+        """They find the speakers of long recordings, which may take seconds."""
         # Processes only where threads could not feed the device.
         worthwhile = not scheduler.uses_host_cores and usable_cores() >= 4
         processes = min(usable_cores() * 3 // 4, 24) if worthwhile else 0
@@ -80,6 +85,10 @@ class Pipeline:
     def prepare(self, options: RequestOptions) -> PreparedRequest:
         if self.closed:
             raise RecognizerClosed
+        if options.speakers and not self.labels_speakers:
+            raise OptionError(
+                f"speakers cannot be given: {NO_SPEAKER_HEAD}. Leave it out, or use {DEFAULT_MODEL}."
+            )
         return self._default if options is DEFAULT_OPTIONS else self._prepared(options)
 
     def send(self, clip: Clip, priority: Priority, start: int = 0, power: float | None = None) -> Sent:
@@ -92,7 +101,7 @@ class Pipeline:
             return Sent(silence, start, start)
         first, end = span
         if end - first < len(samples):
-            clip = Clip(samples[first:end], clip.phrases, clip.prompt)
+            clip = Clip(samples[first:end], clip.phrases, clip.prompt, clip.voices)
         return Sent(self.scheduler.submit(clip, priority), start + first, start + end)
 
     def split(self, tokens: Tokens, sent: Sent, sample: float) -> tuple[Tokens, Tokens]:
@@ -111,7 +120,7 @@ class Pipeline:
         self.closed = True
         self._fail_all(RecognizerClosed())
         self.decoders.close()
-        for readers in (self.readers, *self._long_readers):
+        for readers in (self.readers, self.labellers, *self._long_readers):
             readers.close(wait_seconds=0.1)
         self.scheduler.close()
         self.finisher.close()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from numbers import Integral
 from typing import Literal, cast
 
@@ -15,9 +16,13 @@ from tachy.filters.respelling import RespellingFilter
 from tachy.filters.selection import FilterSelection, Numbers, Redaction
 from tachy.filters.stage import WordFilter, WordStage
 from tachy.text.languages import DETECT, ModelLanguages, base_code
+from tachy.text.word import MAX_SPEAKERS
 from tachy_engines.errors import OptionError
 
 Channels = Literal["mix", "separate"]
+Speakers = Literal["auto"] | int
+
+NO_SPEAKER_HEAD = "this model has no speaker head, so it cannot tell speakers apart"
 
 RECORDINGS_ONLY = frozenset({"channels", "limits", "second_hearings", "track"})
 """The options that a stream does not take."""
@@ -47,6 +52,8 @@ class RequestOptions:
     """Words and phrases, and what to write for each."""
     redact: Redaction | None = None
     """With `numbers`, every run of three or more digits is hidden."""
+    speakers: Speakers | None = None
+    """Label each word with its speaker: `auto`, or how many there are."""
 
     def __post_init__(self) -> None:
         if self.channels not in ("mix", "separate"):
@@ -59,11 +66,13 @@ class RequestOptions:
         object.__setattr__(self, "boost", checked_phrases(self.boost))
         if self.replace != ():
             object.__setattr__(self, "replace", checked_replacements(self.replace))
+        if self.speakers is not None:
+            object.__setattr__(self, "speakers", _checked_speakers(self.speakers))
 
     @property
     def slow_to_prepare(self) -> bool:
-        """Phrases are compiled, and a filter's first use loads its tables."""
-        return bool(self.boost or self.numbers or self.replace or self.redact)
+        """Phrases are compiled, and the first use of a filter or of speakers loads tables and libraries."""
+        return bool(self.boost or self.numbers or self.replace or self.redact or self.speakers)
 
     def audio_opener(self) -> Callable[[AudioSource], AudioReader]:
         """It can be pickled, for a decoding process."""
@@ -78,6 +87,25 @@ def track_choice(track: int | None, language: str | None) -> TrackChoice:
         raise OptionError(f"track is {track!r:.40}. Use a whole number, counting audio tracks from 0.")
     code = base_code(language)
     return TrackChoice(track, None if code in DETECT else code)
+
+
+def parse_speakers(text: str | None) -> Speakers | None:
+    """From a flag or a field."""
+    if not text:
+        return None
+    return _checked_speakers(int(text) if text.isdecimal() and len(text) < 10 else text.lower())
+
+
+def _checked_speakers(speakers: object) -> Speakers:
+    if isinstance(speakers, str) and speakers == "auto":
+        return "auto"
+    if (
+        isinstance(speakers, bool)
+        or not isinstance(speakers, Integral)
+        or not 0 < int(speakers) <= MAX_SPEAKERS
+    ):
+        raise OptionError(f"speakers is {speakers!r:.40}. Use auto, or a number from 1 to {MAX_SPEAKERS}.")
+    return int(speakers)
 
 
 DEFAULT_OPTIONS = RequestOptions()
@@ -113,6 +141,9 @@ class PreparedRequest:
             self.filters = self._selection.around(
                 [RespellingFilter(boost.respeller)] if boost.respeller else []
             )
+            if self.options.speakers:
+                for slow in ("scipy.sparse", "tachy.speakers"):  # Or the finisher would wait for them.
+                    import_module(slow)
             self.compiled = True
         return self
 

@@ -10,11 +10,12 @@ from tachy.pipeline.pipeline import NUDGE_SECONDS, Pipeline, Sent
 from tachy.pipeline.repeats import without_runaways
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.joining import Joiner
+from tachy.recordings.labelling import ChannelVoices
 from tachy.recordings.second_hearing import Review, Span, needs_review, review
 from tachy.recordings.wordless import WordlessSpeech
 from tachy.scheduler import Priority
 from tachy.text.transcript import Word
-from tachy_engines.backend import Clip, Samples
+from tachy_engines.backend import Clip, Samples, Tokens
 from tachy_engines.config import SAMPLE_RATE
 
 
@@ -28,6 +29,8 @@ class PendingPiece:
     """Set when its last round is over."""
     stump: Word | None = None
     wordless: Sequence[Span] = ()
+    first_hearing: tuple[Tokens, int] | None = None
+    """With its start, if it has the voices. Second hearings have noise added, so their words use it too."""
 
     def __init__(self, piece: Piece, priority: Priority, sent: Sent) -> None:
         self.piece, self.priority, self.clips = piece, priority, [sent]
@@ -42,6 +45,10 @@ class ChannelHearing:
 
     _joiner: Joiner | None = None
     _wordless: WordlessSpeech | None = None
+    voices: ChannelVoices | None = None
+    open_from = 0
+    """With `voices`, the sample at which the latest piece with final words starts."""
+    _voices_since = 0
 
     def __init__(
         self,
@@ -60,6 +67,8 @@ class ChannelHearing:
         self._words_by_language: dict[str, int] = {}
         self._heard: list[PendingPiece] = []
         """A piece for each of its clips that is back."""
+        if request.options.speakers:
+            self.voices = ChannelVoices(pipeline.alphabet.frame_samples)
 
     @property
     def finished(self) -> bool:
@@ -70,7 +79,7 @@ class ChannelHearing:
         return self._wordless.warnings(self._channel) if self._wordless else ()
 
     def add(self, piece: Piece, priority: Priority, last: bool, power: float | None = None) -> None:
-        sent = self._send(piece.samples, piece.start, priority, power)
+        sent = self._send(piece.samples, piece.start, priority, self.voices is not None, power)
         pending = PendingPiece(piece, priority, sent)
         self.pending.append(pending)
         if last:
@@ -95,8 +104,10 @@ class ChannelHearing:
             for sent in clips:
                 sent.tokens.cancel()
 
-    def _send(self, samples: Samples, start: int, priority: Priority, power: float | None = None) -> Sent:
-        clip = Clip(samples, self._request.phrases, self._request.prompt)
+    def _send(
+        self, samples: Samples, start: int, priority: Priority, voices: bool, power: float | None = None
+    ) -> Sent:
+        clip = Clip(samples, self._request.phrases, self._request.prompt, voices)
         return self._pipeline.send(clip, priority, start, power)
 
     def _note(self, pending: PendingPiece, future: object) -> None:
@@ -119,6 +130,8 @@ class ChannelHearing:
             pending.nudged, start = True, sent.start + round(NUDGE_SECONDS * SAMPLE_RATE)
             self._start_round(pending, [(piece.samples[start - piece.start : sent.end - piece.start], start)])
             return
+        if self.voices:
+            pending.first_hearing = sent.result(), sent.start
         if self._again and sent.end > sent.start:
             if piece.overlap:
                 pending.stump = self._stump(piece, sent, words)
@@ -137,7 +150,8 @@ class ChannelHearing:
         self._start_round(pending, [(clip.samples, clip.start) for clip in wanted])
 
     def _start_round(self, pending: PendingPiece, clips: list[tuple[Samples, int]]) -> None:
-        pending.clips = [self._send(samples, start, pending.priority) for samples, start in clips]
+        voices = self.voices is not None and pending.first_hearing is None
+        pending.clips = [self._send(samples, start, pending.priority, voices) for samples, start in clips]
         pending.awaited = len(clips)
         for sent in pending.clips:
             sent.tokens.add_done_callback(partial(self._note, pending))
@@ -173,6 +187,11 @@ class ChannelHearing:
 
     def _joined(self, pending: PendingPiece, words: list[Word]) -> list[Word]:
         last = self.finished
+        if self.voices and pending.first_hearing:
+            piece = pending.piece
+            self.voices.track.add(*pending.first_hearing, self._voices_since)
+            self.open_from = piece.start
+            self._voices_since = piece.start + len(piece.samples) - piece.overlap // 2
         if not last or self._joiner:
             self._joiner = self._joiner or Joiner(self._again)
             words = self._joiner.add(pending.piece, words, last, pending.stump)

@@ -2,17 +2,23 @@
 
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from math import inf
 
 from tachy.filters.stage import WordStage
 from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.hearing import ChannelHearing
+from tachy.recordings.labelling import labelled
 from tachy.scheduler.interface import RecognizerClosed
 from tachy.text.transcript import Transcript, Word, combine_channels, detecting_language, join_words
 from tachy_engines.config import SAMPLE_RATE
 
 OnWords = Callable[[list[Word]], object]
+Channels = list[tuple[ChannelHearing, WordStage | None, list[Word]]]
+
+FEW_WORDS = 1000
+"""Their speakers are found in milliseconds, so they do not queue behind those of long recordings."""
 
 
 class Phase(IntEnum):
@@ -46,7 +52,7 @@ class Job:
         self.audio_warnings: tuple[str, ...] = ()
         self.on_end: Callable[[], object] | None = None
         self._on_news, self._on_words = on_news, on_words
-        self._channels: list[tuple[ChannelHearing, WordStage | None, list[Word]]] = []
+        self._channels: Channels = []
         pipeline.at_work[self] = None
         if pipeline.closed:
             self.fail(RecognizerClosed())
@@ -73,8 +79,15 @@ class Job:
                     words += new
                     if new and self._on_words:
                         self._on_words(new)
+                    if hearing.voices:
+                        held_from = stage.held_from if stage else inf
+                        hearing.voices.keep_up(words, min(held_from, hearing.open_from / SAMPLE_RATE))
                 finished += hearing.finished
-            if channels and finished == len(channels):
+            if not channels or finished < len(channels):
+                return
+            if self.request.options.speakers:
+                self._label_soon(channels)
+            else:
                 self._end(self._transcript(channels))
         except Exception as error:
             self.fail(error)
@@ -92,7 +105,26 @@ class Job:
                 hearing.cancel()
             self.announce()
 
-    def _transcript(self, channels: list[tuple[ChannelHearing, WordStage | None, list[Word]]]) -> Transcript:
+    def _label_soon(self, channels: Channels) -> None:
+        """On another thread: the one that collects serves every request."""
+        self._channels = []
+        few = sum(len(words) for _, _, words in channels) <= FEW_WORDS
+        (self.pipeline.readers if few else self.pipeline.labellers).run(partial(self._label, channels))
+
+    def _label(self, channels: Channels) -> None:
+        if self.outcome is not None:
+            return
+        try:
+            voiced = [(words, hearing.voices) for hearing, _, words in channels if hearing.voices]
+            with_speakers = labelled(voiced, self.request.options.speakers or "auto")
+            for (_, _, words), new in zip(channels, with_speakers, strict=True):
+                words[:] = new
+            if self._end(self._transcript(channels)):
+                self.announce()
+        except Exception as error:
+            self.fail(error)
+
+    def _transcript(self, channels: Channels) -> Transcript:
         request, transcripts = self.request, []
         warnings = self.audio_warnings + request.warnings
         for hearing, stage, _ in channels:

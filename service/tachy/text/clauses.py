@@ -56,6 +56,8 @@ class BreakCosts:
 
     def between(self, sentence: Sequence[Word]) -> list[float]:
         """The cost of a break after each word but the last."""
+        if len(sentence) == 1:
+            return []
         bare = [_bare(word) for word in sentence]
         shares = _shares(bare) + self._shares
         small = _function_words()[shares.most_common(1)[0][0]] if shares else FunctionWords()

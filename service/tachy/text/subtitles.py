@@ -1,18 +1,30 @@
 """Transcripts as SubRip and WebVTT subtitles."""
 
 import html
-from collections.abc import Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice, starmap
+from typing import Literal, NamedTuple
 
 from tachy.text.clauses import BreakCosts
 from tachy.text.cue_layout import LINE_CHARACTERS, MAX_CUE_MS, lay_out
 from tachy.text.transcript import Segment, Transcript, Word, ends_sentence, join_words
+from tachy.text.turns import voice_name
 
 __all__ = ["to_srt", "to_vtt"]
 
+Names = Mapping[int, str]
+
+LONGEST_SENTENCE = 2000
+"""Words that are laid out at once. A model that writes no punctuation may never end one."""
 LONGEST_PAUSE_IN_A_CUE = 2.0
 COMFORTABLE_CUE_MS = 1000
 """A shorter cue stays up this long, if the next one leaves it room."""
+WIDEST_LABEL = LINE_CHARACTERS // 2
+"""What a long name takes beyond this makes its line too long, so that words need not be broken."""
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Terminals obey the first two ranges, the next two reorder a line, and the last cannot be encoded."""
 
 
 class Cue(NamedTuple):
@@ -20,23 +32,45 @@ class Cue(NamedTuple):
     end_ms: int
     lines: list[str]
     channel: int | None
+    voice: str | None
 
 
-def to_srt(transcript: Transcript) -> str:
-    blocks = []
-    for number, cue in enumerate(_cues(transcript, label_in_text=True), start=1):
-        text = "\n".join(cue.lines).translate(_SRT_MARKUP)
-        blocks.append(f"{number}\n{_clock(cue.start_ms, ',')} --> {_clock(cue.end_ms, ',')}\n{text}\n\n")
-    return "".join(blocks)
+def to_srt(transcript: Transcript, names: Names | None = None) -> str:
+    """`names` stand in for the speakers' numbers."""
+    return subtitles(transcript, "srt", names)
 
 
-def to_vtt(transcript: Transcript) -> str:
-    blocks = ["WEBVTT\n\n"]
-    for cue in _cues(transcript, label_in_text=False):
-        voice = "" if cue.channel is None else f"<v Channel {cue.channel}>"
-        text = html.escape("\n".join(cue.lines), quote=False)
-        blocks.append(f"{_clock(cue.start_ms, '.')} --> {_clock(cue.end_ms, '.')}\n{voice}{text}\n\n")
-    return "".join(blocks)
+def to_vtt(transcript: Transcript, names: Names | None = None) -> str:
+    """`names` stand in for the speakers' numbers."""
+    return subtitles(transcript, "vtt", names)
+
+
+def subtitles(
+    transcript: Transcript,
+    format: Literal["srt", "vtt"],
+    names: Names | None = None,
+    on_progress: Callable[[], object] = lambda: None,
+) -> str:
+    """`on_progress` is called between sentences, and may stop the work by raising."""
+    cues: list[Cue] = []
+    for some in _cues(transcript, names or {}, label_in_text=format == "srt"):
+        cues += some
+        on_progress()
+    cues = _timed(sorted(cues, key=lambda cue: cue.start_ms), round(transcript.duration * 1000))
+    if format == "srt":
+        return "".join(starmap(_srt_block, enumerate(cues, start=1)))
+    return "".join(["WEBVTT\n\n", *map(_vtt_block, cues)])
+
+
+def _srt_block(number: int, cue: Cue) -> str:
+    text = "\n".join(cue.lines).translate(_SRT_MARKUP)
+    return f"{number}\n{_clock(cue.start_ms, ',')} --> {_clock(cue.end_ms, ',')}\n{text}\n\n"
+
+
+def _vtt_block(cue: Cue) -> str:
+    voice = f"<v {html.escape(cue.voice, quote=False)}>" if cue.voice else ""
+    text = html.escape("\n".join(cue.lines), quote=False)
+    return f"{_clock(cue.start_ms, '.')} --> {_clock(cue.end_ms, '.')}\n{voice}{text}\n\n"
 
 
 # SubRip has no escapes, and players read <...> and {...} as styling.
@@ -47,18 +81,23 @@ def _clock(ms: int, decimal_mark: str) -> str:
     return f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
 
 
-def _cues(transcript: Transcript, label_in_text: bool) -> list[Cue]:
-    cues, costs = [], BreakCosts(transcript.words)
+def _cues(transcript: Transcript, names: Names, label_in_text: bool) -> Iterator[list[Cue]]:
+    """Those of each sentence."""
+    costs = BreakCosts(transcript.words)
+    plain_names: dict[int | None, str] = {speaker: _plain(name) for speaker, name in names.items()}
     for sentence in _sentences(transcript.segments):
-        channel = sentence[0].channel
-        label = f"[Channel {channel}] " if label_in_text and channel is not None else ""
-        words = [part for word in sentence for part in _broken_to_fit(word, LINE_CHARACTERS - len(label))]
-        for lines in lay_out(words, costs.between(words), len(label)) if words else ():
-            start_ms, end_ms = round(lines[0][0].start * 1000), round(lines[-1][-1].end * 1000)
-            first, *rest = map(join_words, lines)
-            cues.append(Cue(start_ms, end_ms, [label + first, *rest], channel))
-    cues.sort(key=lambda cue: cue.start_ms)
-    return _timed(cues, round(transcript.duration * 1000))
+        channel, speaker = sentence[0].channel, sentence[0].speaker
+        voice = plain_names.get(speaker) or voice_name(sentence[0])
+        label = f"[{voice}] " if label_in_text and voice else ""
+        width = min(len(label), WIDEST_LABEL)
+        parts = (part for word in sentence for part in _broken_to_fit(word, LINE_CHARACTERS - width))
+        while words := list(islice(parts, LONGEST_SENTENCE)):
+            cues = []
+            for lines in lay_out(words, costs.between(words), width):
+                start_ms, end_ms = round(lines[0][0].start * 1000), round(lines[-1][-1].end * 1000)
+                first, *rest = map(join_words, lines)
+                cues.append(Cue(start_ms, end_ms, [label + first, *rest], channel, voice))
+            yield cues
 
 
 def _sentences(segments: list[Segment]) -> list[list[Word]]:
@@ -69,6 +108,7 @@ def _sentences(segments: list[Segment]) -> list[list[Word]]:
         before = latest.get(segment.channel)
         if (
             before
+            and before[-1].speaker == segment.speaker
             and segment.start - before[-1].end < LONGEST_PAUSE_IN_A_CUE
             and not ends_sentence(before, segment.words[0])
         ):
@@ -79,8 +119,17 @@ def _sentences(segments: list[Segment]) -> list[list[Word]]:
     return sentences
 
 
+def _plain(text: str) -> str:
+    """On one line, and with nothing that a terminal or a player would obey."""
+    return " ".join(_CONTROLS.sub("", " ".join(text.split())).split())
+
+
 def _broken_to_fit(word: Word, room: int) -> Iterator[Word]:
-    text = " ".join(word.word.split())
+    text = word.word
+    if 0 < len(text) <= room and text.isprintable() and " " not in text:
+        yield word
+        return
+    text = _plain(text)
     for first in range(0, len(text), room):
         start, end = (
             word.start + (word.end - word.start) * min(place / len(text), 1)

@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple, cast
 
 from tachy.text.language_detection import detect_language
+from tachy.text.word import Word as Word
 
 SEGMENT_PAUSE_SECONDS = 0.6
 MAX_SEGMENT_SECONDS = 30.0
@@ -29,25 +30,18 @@ _AFTER_GERMAN_ORDINAL = re.compile(
 )
 
 
-class Word(NamedTuple):
-    word: str
-    """With its capitals and punctuation, if the model writes them."""
-    start: float
-    end: float
-    confidence: float
-    """The model's probability for the least likely token of the word."""
-    channel: int | None = None
-    """Counted from 0, when channels are transcribed separately."""
-
-
 class Segment(NamedTuple):
-    """A sentence, or a stretch of speech between pauses."""
+    """A sentence, or a stretch of speech between pauses, by one speaker."""
 
     text: str
     start: float
     end: float
     words: list[Word]
     channel: int | None = None
+
+    @property
+    def speaker(self) -> int | None:
+        return self.words[0].speaker if self.words else None
 
 
 class _DetectedOnFirstRead:
@@ -104,6 +98,11 @@ def join_words(words: Iterable[Word]) -> str:
     return text if text.isascii() else _SPACE_IN_UNSPACED_TEXT.sub("", text)
 
 
+def is_spaced(word: Word, following: Word) -> bool:
+    """Whether `join_words` puts a space between them."""
+    return not _SPACE_IN_UNSPACED_TEXT.match(f"{word.word[-1:]} {following.word[:1]}", 1)
+
+
 def rewritten(run: Sequence[Word], text: str) -> list[Word]:
     """Words keep their times if there are as many as before, and else share the run's evenly."""
     parts = text.split()
@@ -122,7 +121,7 @@ def mean_confidence(words: Sequence[Word]) -> float:
 
 
 def segments_of(words: Sequence[Word]) -> list[Segment]:
-    """In order of their starts. No segment mixes channels."""
+    """In order of their starts. No segment mixes channels or speakers."""
     segments = [
         Segment(join_words(part), part[0].start, part[-1].end, part, channel)
         for channel, group in groupby(sorted(words, key=lambda word: word.channel or 0), lambda w: w.channel)
@@ -165,6 +164,8 @@ def _sentences(words: Iterable[Word]) -> Iterable[list[Word]]:
 
 
 def _breaks_between(sentence: list[Word], following: Word) -> bool:
+    if following.speaker != sentence[-1].speaker:
+        return True
     if _CLOSING_MARKS.fullmatch(following.word):
         return False
     if round(following.start - sentence[-1].end, 3) >= SEGMENT_PAUSE_SECONDS:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tachy.text.transcript import Segment, Word, join_words
+from tachy.text.turns import voice_name
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 
 PARAGRAPH_PAUSE_SECONDS = 1.5
@@ -24,6 +25,10 @@ def model_identity(checkpoint: Checkpoint) -> tuple[str, dict[str, str]]:
         "arch": "tdt" if checkpoint.config.head.durations else "rnnt",
     }
     return str(uuid.uuid5(uuid.NAMESPACE_OID, checkpoint.fingerprint)), info
+
+
+def diarizer(model_uuid: str) -> dict[str, str]:
+    return {"model_uuid": model_uuid, "arch": "speaker-head"}
 
 
 def now() -> str:
@@ -47,7 +52,9 @@ def alternative(words: Sequence[Word], punctuate: bool, verbatim: Collection[str
     """
     entries: list[dict[str, Any]] = []
     total = 0.0
-    for written, start, end, confidence, _ in words:
+    labelled = bool(words) and words[0].speaker is not None
+    for word in words:
+        written, start, end, confidence, _ = word
         if written.isalnum():
             plain = written if written in verbatim else written.lower()
         else:
@@ -57,6 +64,8 @@ def alternative(words: Sequence[Word], punctuate: bool, verbatim: Collection[str
             entry["punctuated_word"] = written
         elif not plain:
             continue
+        if labelled:
+            entry["speaker"] = word.speaker
         entries.append(entry)
         total += confidence
     if punctuate:
@@ -91,13 +100,24 @@ def _is_silent(character: str) -> bool:
 def utterances(
     words: Sequence[Word], pause: float, punctuate: bool, verbatim: Collection[str]
 ) -> Iterator[dict[str, Any]]:
-    """The stretches of one channel between pauses."""
+    """The stretches of one channel between pauses and changes of speaker."""
     first = 0
     for index, word in enumerate(words, start=1):
-        if index == len(words) or round(words[index].start - word.end, 3) >= pause:
-            span = {"start": words[first].start, "end": word.end, "channel": word.channel or 0}
+        following = words[index] if index < len(words) else None
+        if (
+            not following
+            or following.speaker != word.speaker
+            or round(following.start - word.end, 3) >= pause
+        ):
+            span = {"start": words[first].start, "end": word.end, "channel": word.channel or 0} | _speaker(
+                word
+            )
             yield {"id": str(uuid.uuid4())} | span | alternative(words[first:index], punctuate, verbatim)
             first = index
+
+
+def _speaker(word: Word) -> dict[str, int]:
+    return {} if word.speaker is None else {"speaker": word.speaker}
 
 
 def paragraphs(sentences: Sequence[Segment]) -> dict[str, Any]:
@@ -106,13 +126,18 @@ def paragraphs(sentences: Sequence[Segment]) -> dict[str, Any]:
         if (
             not groups
             or len(groups[-1]) == PARAGRAPH_SENTENCES
+            or sentence.speaker != groups[-1][-1].speaker
             or sentence.start - groups[-1][-1].end >= PARAGRAPH_PAUSE_SECONDS
         ):
             groups.append([])
         groups[-1].append(sentence)
     words = [[word for sentence in group for word in sentence.words] for group in groups]
+    texts = [
+        join_words(part) if part[0].speaker is None else f"{voice_name(part[0])}: {join_words(part)}"
+        for part in words
+    ]
     return {
-        "transcript": "\n\n".join(map(join_words, words)),
+        "transcript": "\n\n".join(texts),
         "paragraphs": [
             {
                 "sentences": [{"text": one.text, "start": one.start, "end": one.end} for one in group],
@@ -120,6 +145,7 @@ def paragraphs(sentences: Sequence[Segment]) -> dict[str, Any]:
                 "start": group[0].start,
                 "end": group[-1].end,
             }
+            | _speaker(group_words[0])
             for group, group_words in zip(groups, words, strict=True)
         ],
     }

@@ -7,6 +7,7 @@ from typing import Any
 from tachy.api.access import DEEPGRAM_KEY_PROTOCOLS
 from tachy.api.deepgram import bodies
 from tachy.api.deepgram.live_audio import ContainerAudio, RawAudio
+from tachy.api.deepgram.live_speakers import SocketSpeakers
 from tachy.api.deepgram.query import NO_DETECTION, read_query, require_rate
 from tachy.api.fields import Fields
 from tachy.api.live_channel import LiveChannel, without_late_mark
@@ -28,7 +29,7 @@ class ListenSession(Session):
 
     async def prepare(self) -> str | None:
         warnings = self.exchange.warnings
-        self.query = query = read_query(self.connection, warnings)
+        self.query = query = read_query(self.connection, warnings, self.service)
         fields = query.fields
         self.wants_interim, self.wants_starts = fields.flag("interim_results"), fields.flag("vad_events")
         gap_ms = fields.number("utterance_end_ms", 0, MAX_PAUSE_MS)
@@ -42,6 +43,9 @@ class ListenSession(Session):
         count = query.raw.channels if query.raw and query.multichannel else 1
         interim = self.wants_interim or self.wants_starts or gap_ms is not None
         options = StreamOptions(query.options, _endpointing(fields), interim)
+        self.speakers = SocketSpeakers() if query.options.speakers else None
+        if count > 1 and query.options.speakers == count:  # One on each channel.
+            options = options._replace(request=replace(query.options, speakers=1))
         self._writers = [_ResultWriter(self, index, count) for index in range(count)]
         for writer in self._writers:
             writer.channel = await self.open_channel(options, writer.on_result)
@@ -51,6 +55,8 @@ class ListenSession(Session):
         model, info = bodies.model_identity(self.service.recognizer.checkpoint)
         self.metadata = {"request_id": self.exchange.request_id, "model_uuid": model, "model_info": info}
         self.metadata |= query.echo
+        if query.options.speakers:
+            self.metadata["diarize_info"] = bodies.diarizer(model)
         offered = self.connection.scope.get("subprotocols") or [""]
         return offered[0] if offered[0].lower() in DEEPGRAM_KEY_PROTOCOLS else None
 
@@ -193,6 +199,8 @@ class _ResultWriter:
         query, start = self._session.query, round(result.start, 3)
         from_finalize = result.flushed and self._unanswered_finalizes > 0
         self._unanswered_finalizes -= from_finalize
+        speakers = self._session.speakers
+        words = speakers.numbered(self._index[0], result) if speakers else result.words
         return {
             "type": "Results",
             "channel_index": self._index,
@@ -201,7 +209,7 @@ class _ResultWriter:
             "is_final": result.is_final,
             "speech_final": result.ends_utterance,
             "from_finalize": from_finalize,
-            "channel": {"alternatives": [bodies.alternative(result.words, query.punctuate, query.verbatim)]},
+            "channel": {"alternatives": [bodies.alternative(words, query.punctuate, query.verbatim)]},
             "metadata": self._session.metadata,
         }
 

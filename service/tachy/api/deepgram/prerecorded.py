@@ -34,7 +34,7 @@ class Extras(NamedTuple):
 
 async def transcribe(service: Service, request: Request, send: Send) -> None:
     exchange = exchange_of(request)
-    query = read_query(request, exchange.warnings)
+    query = read_query(request, exchange.warnings, service)
     extras = _extras(query)
     with service.request_slot(), closing(Upload(service.settings.max_upload_bytes)) as upload:
         sha256 = await _read_audio(service, request, query.raw, upload)
@@ -55,6 +55,8 @@ async def transcribe(service: Service, request: Request, send: Send) -> None:
             "models": [model],
             "model_info": {model: info},
         } | query.echo
+        if options.speakers:
+            metadata["diarize_info"] = bodies.diarizer(model)
         if exchange.warnings:
             metadata["warnings"] = bodies.warning_list(exchange.warnings)
         response = await rendered(

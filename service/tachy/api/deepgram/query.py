@@ -8,8 +8,10 @@ from starlette.requests import HTTPConnection
 
 from tachy.api.fields import NO_VALUE, Fields
 from tachy.api.refusals import invalid, unsupported
+from tachy.api.service import Service
+from tachy.api.speaker_field import speakers_field
 from tachy.filters.redaction import MARKER
-from tachy.pipeline.request import RequestOptions
+from tachy.pipeline.request import NO_SPEAKER_HEAD, RequestOptions, Speakers
 
 RAW_ENCODINGS = {"linear16": "s16", "linear32": "f32", "mulaw": "mulaw", "alaw": "alaw"}
 SAMPLE_BYTES = {"s16": 2, "f32": 4, "mulaw": 1, "alaw": 1}
@@ -18,7 +20,6 @@ SELF_DESCRIBING_ENCODINGS = ("flac", "ogg-opus", "opus", "amr-nb", "amr-wb", "sp
 
 REFUSED = {
     "callback": "the server contacts no other host",
-    "diarize_model": "the model does not tell speakers apart",
     "search": "the server does not search audio",
     **dict.fromkeys(
         ("summarize", "sentiment", "topics", "custom_topic", "intents", "custom_intent"),
@@ -27,7 +28,6 @@ REFUSED = {
 }
 # Voice frameworks send these without their users' asking, so they draw a warning and no refusal.
 WITHOUT_EFFECT = {
-    "diarize": "the model does not tell speakers apart",
     "detect_entities": "the server only transcribes",
     **dict.fromkeys(
         ("dictation", "filler_words", "measurements", "profanity_filter"),
@@ -57,7 +57,7 @@ class Query(NamedTuple):
     """The client's own labels, which go back to it in the metadata."""
 
 
-def read_query(connection: HTTPConnection, warnings: list[str]) -> Query:
+def read_query(connection: HTTPConnection, warnings: list[str], service: Service) -> Query:
     fields = Fields(parse_qs(connection.scope["query_string"].decode(errors="replace")))
     for name in fields.names():
         if name in REFUSED and fields.is_on(name):
@@ -86,6 +86,7 @@ def read_query(connection: HTTPConnection, warnings: list[str]) -> Query:
             numbers="digits" if fields.is_on("numerals") or fields.flag("smart_format") else None,
             replace=replacements,
             redact="numbers" if _redacts(fields) else None,
+            speakers=_speakers(fields, warnings, service),
         ),
         punctuate=fields.flag("punctuate") | fields.flag("smart_format"),
         verbatim=frozenset(word for _, new in replacements for word in new.split()) | {MARKER},
@@ -97,6 +98,21 @@ def read_query(connection: HTTPConnection, warnings: list[str]) -> Query:
 def require_rate(raw: RawFormat) -> None:
     if not raw.rate:
         raise invalid("sample_rate", "Raw audio does not say its rate. Give `sample_rate` beside `encoding`.")
+
+
+def _speakers(fields: Fields, warnings: list[str], service: Service) -> Speakers | None:
+    """Any `diarize_model` stands for the one head. Voice frameworks send `diarize` unasked."""
+    service.require_ready()
+    labels_speakers = service.recognizer.labels_speakers
+    if count := speakers_field(fields, labels_speakers):
+        return count
+    if labels_speakers:
+        return "auto" if fields.is_on("diarize") or fields.is_on("diarize_model") else None
+    if fields.is_on("diarize_model"):
+        raise unsupported("diarize_model", NO_SPEAKER_HEAD)
+    if fields.is_on("diarize"):
+        warnings.append(f"`diarize` had no effect: {NO_SPEAKER_HEAD}.")
+    return None
 
 
 def _redacts(fields: Fields) -> bool:

@@ -3,6 +3,8 @@
 import math
 import zlib
 from collections.abc import Collection, Sequence
+from itertools import starmap
+from string import ascii_uppercase
 from typing import Any
 
 from tachy.text.languages import DETECT
@@ -19,7 +21,15 @@ def delta_after(previous: Word | None, words: Sequence[Word]) -> str:
 
 
 def timed_words(words: Sequence[Word]) -> list[dict[str, Any]]:
-    return [{"word": word.word, "start": word.start, "end": word.end} for word in words]
+    entries = [{"word": word.word, "start": word.start, "end": word.end} for word in words]
+    return _with_speakers(entries, words)
+
+
+def _with_speakers(entries: list[dict[str, Any]], parts: Sequence[Word | Segment]) -> list[dict[str, Any]]:
+    if parts and parts[0].speaker is not None:
+        for entry, part in zip(entries, parts, strict=True):
+            entry["speaker"] = part.speaker
+    return entries
 
 
 def logprobs(words: Sequence[Word], previous: Word | None = None) -> list[dict[str, Any]]:
@@ -44,12 +54,43 @@ def verbose(transcript: Transcript, granularities: Collection[str], language: st
         "language": transcript.language or asked or "unknown",
         "duration": transcript.duration,
         "text": transcript.text,
-        "segments": [_segment(index, segment) for index, segment in enumerate(transcript.segments)],
+        "segments": _with_speakers([*starmap(_segment, enumerate(transcript.segments))], transcript.segments),
         "usage": usage(transcript.duration),
     }
     if "word" in granularities:
         body["words"] = timed_words(transcript.words)
     return body
+
+
+def diarized(transcript: Transcript) -> dict[str, Any]:
+    return {
+        "task": "transcribe",
+        "duration": transcript.duration,
+        "text": transcript.text,
+        "segments": diarized_segments(transcript),
+        "usage": usage(transcript.duration),
+    }
+
+
+def diarized_segments(transcript: Transcript) -> list[dict[str, Any]]:
+    """Each is also an event of a streamed answer."""
+    return [
+        {
+            "type": "transcript.text.segment",
+            "id": f"seg_{index}",
+            "start": segment.start,
+            "end": segment.end,
+            "text": segment.text,
+            "speaker": _letters(segment.speaker or 0),
+        }
+        for index, segment in enumerate(transcript.segments)
+    ]
+
+
+def _letters(speaker: int) -> str:
+    """A to Z, then AA."""
+    rounds, letter = divmod(speaker, len(ascii_uppercase))
+    return (_letters(rounds - 1) if rounds else "") + ascii_uppercase[letter]
 
 
 def _segment(index: int, segment: Segment) -> dict[str, Any]:

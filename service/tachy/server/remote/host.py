@@ -41,6 +41,7 @@ class Host:
             replace(checkpoint, weights={}, vocabulary=replace(checkpoint.vocabulary)),
             {name: getattr(scheduler, name) for name in AnyScheduler.__annotations__},
             recognizer.max_streams,
+            recognizer.labels_speakers,
         )
         self._proxies: tuple[ProxyLink, ...] = ()
         self._calls: SimpleQueue[None] = SimpleQueue()
@@ -154,8 +155,8 @@ class ProxyLink:
                 self._slots[number].feed(audio[start : start + message[2]])
                 start += message[2]
             elif kind == wire.CLIP:
-                _, _, count, graph, prompt, priority = message
-                clip = Clip(audio[start : start + count], self._graphs[graph], prompt)
+                _, _, count, graph, prompt, voices, priority = message
+                clip = Clip(audio[start : start + count], self._graphs[graph], prompt, voices)
                 future = self._futures[number] = host.scheduler.submit(clip, _PRIORITIES[priority])
                 future.add_done_callback(partial(self._answer, number))
                 start += count

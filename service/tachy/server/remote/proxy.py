@@ -71,7 +71,7 @@ class RemoteScheduler(AnyScheduler):
             future.add_done_callback(partial(self._withdraw, number))
             self._futures[number] = future
             self._counters.add(self._worker_id, Count.SAMPLES_SENT, count)
-            self._post((wire.CLIP, number, count, graph, clip.prompt, int(priority)), audio)
+            self._post((wire.CLIP, number, count, graph, clip.prompt, clip.voices, int(priority)), audio)
         return future
 
     def open_slot(self, phrases: PhraseGraph | None, prompt: int, on_tokens: OnTokens) -> RemoteSlot:
@@ -178,4 +178,5 @@ def remote_recognizer(link: socket.socket, counters: SharedCounters, worker_id: 
     """Waits for the host's greeting. Its limit on streams counts those of the other processes too."""
     proxy = RemoteScheduler(link, counters, worker_id)  # type: ignore[abstract]
     quota = partial(SharedQuota, counters, worker_id, Count.STREAMS)
-    return Recognizer(proxy.greeting.checkpoint, proxy, proxy.greeting.max_streams, quota)
+    checkpoint, _, max_streams, labels_speakers = proxy.greeting
+    return Recognizer(checkpoint, proxy, max_streams, quota, labels_speakers)

@@ -4,7 +4,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from tachy_engines.backend import NO_TOKENS, Tokens
+from tachy_engines.backend import NO_TOKENS, Tokens, VoicedTokens, with_voices
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.errors import DeviceError, ModelError, OptionError, TachyError
 
@@ -12,7 +12,7 @@ Message = tuple[Any, ...]
 """Its kind; the number of its clip, slot or graph; then the fields below. Plain values pickle fastest."""
 
 # To the host. CLIP and FEED take their samples from the frame's, in order.
-CLIP: Final = 0  # sample count, graph number or None, prompt, priority
+CLIP: Final = 0  # sample count, graph number or None, prompt, voices, priority
 CANCEL: Final = 1
 OPEN: Final = 2  # graph number or None, prompt
 FEED: Final = 3  # sample count
@@ -30,7 +30,8 @@ SAMPLE_BYTES = 4
 _TOKEN_TYPES = [part.dtype for part in NO_TOKENS]
 _ERRORS = (DeviceError, ModelError, OptionError, TachyError)
 
-PackedTokens = tuple[bytes, ...]
+PackedTokens = tuple[Any, ...]
+"""The bytes of each field; then, if there are voices, their bytes and their width."""
 PackedError = tuple[type[TachyError], str]
 
 
@@ -42,14 +43,21 @@ class Greeting(NamedTuple):
     facts: dict[str, Any]
     """The scheduler's attributes that `AnyScheduler` declares."""
     max_streams: int
+    labels_speakers: bool
 
 
 def pack_tokens(tokens: Tokens) -> PackedTokens:
-    return tuple(map(np.ndarray.tobytes, map(np.asarray, tokens, _TOKEN_TYPES)))
+    packed = tuple(map(np.ndarray.tobytes, map(np.asarray, tokens, _TOKEN_TYPES)))
+    if isinstance(tokens, VoicedTokens):
+        return *packed, tokens.voices.tobytes(), tokens.voices.shape[1]
+    return packed
 
 
 def unpack_tokens(packed: PackedTokens) -> Tokens:
-    return Tokens._make(map(np.frombuffer, packed, _TOKEN_TYPES))
+    tokens = Tokens._make(map(np.frombuffer, packed, _TOKEN_TYPES))
+    if len(packed) == len(tokens):
+        return tokens
+    return with_voices(tokens, np.frombuffer(packed[-2], np.float16).reshape(-1, packed[-1]))
 
 
 def pack_error(error: BaseException) -> PackedError:
