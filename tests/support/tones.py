@@ -112,6 +112,16 @@ def said_by(speaker, samples):
     return samples * np.float32(GAINS[speaker])
 
 
+def conversation(turns, seconds, pause_every=None):
+    """Samples in which these speakers `speak` in turn, and the speaker of each word."""
+    parts, speakers = [], []
+    for seed, speaker in enumerate(turns):
+        speech = speak(seconds, seed, pause_every)
+        parts += [said_by(speaker, speech.samples), hush(0.8)]
+        speakers += [speaker] * len(speech.words)
+    return np.concatenate(parts), speakers
+
+
 def pcm16(samples):
     return (samples * 32767).astype("<i2").tobytes()
 
