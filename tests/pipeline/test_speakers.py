@@ -184,7 +184,10 @@ def test_a_wrong_count_is_refused(recognizer, speakers):
 
 def test_a_model_with_no_head_says_so():
     with tone_recognizer() as recognizer:
-        for call in (lambda: recognizer.transcribe(hush(1), speakers=2), lambda: recognizer.stream(speakers=2)):
+        for call in (
+            lambda: recognizer.transcribe(hush(1), speakers=2),
+            lambda: recognizer.stream(speakers=2),
+        ):
             with pytest.raises(OptionError, match="no speaker head"):
                 call()
         assert not recognizer.open_streams

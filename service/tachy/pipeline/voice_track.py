@@ -64,8 +64,8 @@ class VoiceTrack:
         middles = np.concatenate(
             [start + step * np.arange(0.5, len(rows)) for start, rows in self._stretches]
         )
-        starts = np.array([word.start for word in words]) * SAMPLE_RATE
-        ends = np.array([word.end for word in words]) * SAMPLE_RATE
+        starts = np.rint([word.start * SAMPLE_RATE for word in words])
+        ends = np.rint([word.end * SAMPLE_RATE for word in words])
         first = middles.searchsorted(starts)
         frames = middles.searchsorted(np.maximum(ends, starts + step)) - first
         return Voiceprints(_sums(vectors, first, frames), frames)
