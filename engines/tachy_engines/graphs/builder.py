@@ -25,6 +25,10 @@ class Value:
     graph: "Graph"
     name: str
     dtype: np.dtype[Any]
+    floor: float | None = None
+    """Its least possible value, if that is known. Like `offset`, it serves only to round it more finely."""
+    offset: NDArray[np.float32] | None = None
+    """A part that every frame has in common."""
 
     def op(
         self, kind: str, *operands: "Operand", dtype: DTypeLike | None = None, **attributes: Any

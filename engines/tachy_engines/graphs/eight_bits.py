@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from tachy_engines.graphs.builder import Value
 
 STEPS = 127
-ZERO = 128
+ZERO, LOW_ZERO = 128, 24
+"""The byte for 0: in the middle, or near the bottom for an input that is hardly ever negative."""
 PAIR_LIMIT = 128
 """x86 processors without VNNI add the products of two neighbours in 16 bits, and silently clip the sum.
 
@@ -20,25 +21,32 @@ sums, for about half a bit, where 7-bit weights would cost a whole one.
 Floats = NDArray[np.float32]
 
 
-def rounded_product(x: Value, weight: Floats, scale: float) -> Value:
-    """`x @ weight.T * scale`. Each frame is rounded on its own scale, so no other frame or row affects it."""
+def rounded_affine(x: Value, weight: Floats, bias: Floats | None, scale: float) -> Value:
+    """`x @ weight.T * scale + bias`. Each frame is rounded on its own scale, so no other affects it."""
     graph = x.graph
+    if x.offset is not None:
+        bias = weight @ x.offset * scale + (0 if bias is None else bias)
+        x = x - x.offset
+    rounded, peaks, step, zero = _round_frames(x)
     steps: Callable[[], Floats] = cache(lambda: weight_steps(weight))
-    peaks = x.op("Abs").op("ReduceMax", graph.sizes([-1]), keepdims=1) + np.finfo(np.float32).tiny
-    step, zero = graph.constant(1 / STEPS), graph.constant(ZERO, np.uint8)
-    product = (
-        (x / peaks)
-        .op("QuantizeLinear", step, zero, dtype=np.uint8)
-        .op(
-            "com.microsoft.MatMulIntegerToFloat",
-            graph.deferred(lambda: round_weights(weight, steps()).T, np.int8),
-            step,
-            graph.deferred(lambda: steps() * np.float32(scale)),
-            zero,
-            dtype=np.float32,
-        )
+    weights = graph.deferred(lambda: round_weights(weight, steps()).T, np.int8)
+    scales = graph.deferred(lambda: steps() * np.float32(scale))
+    product = graph.node(
+        "com.microsoft.MatMulIntegerToFloat", [rounded, weights, step, scales, zero], np.float32
     )
-    return product * peaks
+    return product * peaks if bias is None else product * peaks + bias
+
+
+def _round_frames(x: Value) -> tuple[Value, Value, Value, Value]:
+    """Bytes; each frame's peak; the part of the peak that one unit stands for; the byte that stands for 0."""
+    graph, last_axis = x.graph, x.graph.sizes([-1])
+    if x.floor is None:
+        zero, least_peak, sizes = ZERO, float(np.finfo(np.float32).tiny), x.op("Abs")
+    else:
+        zero, least_peak, sizes = LOW_ZERO, -x.floor * (255 - LOW_ZERO) / LOW_ZERO, x
+    peaks = sizes.op("ReduceMax", last_axis, keepdims=1).op("Max", least_peak)
+    scaling = graph.constant(1 / (255 - zero)), graph.constant(zero, np.uint8)
+    return (x / peaks).op("QuantizeLinear", *scaling, dtype=np.uint8), peaks, *scaling
 
 
 def weight_steps(weight: Floats) -> Floats:

@@ -1,14 +1,17 @@
 """Layers that more than one model family uses."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tachy_engines.checkpoints.checkpoint import Weights
 from tachy_engines.graphs.builder import Value
-from tachy_engines.graphs.eight_bits import rounded_product
+from tachy_engines.graphs.eight_bits import rounded_affine
 
 MASKED_SCORE = -30_000.0
 """Finite in fp16, so that a row with every key masked gives no NaN."""
+SILU_FLOOR = -0.2785
 
 Array = NDArray[np.float32]
 
@@ -17,9 +20,8 @@ def affine(x: Value, weight: Array, bias: Array | None = None, scale: float = 1.
     """`weight` is [outputs, inputs], with any further axes of size 1. `scale` is for it, not the bias."""
     matrix = weight.reshape(len(weight), -1)
     if x.graph.eight_bits:
-        y = rounded_product(x, matrix, scale)
-    else:
-        y = x @ x.graph.deferred(lambda: (matrix if scale == 1 else matrix * scale).T, x.dtype)
+        return rounded_affine(x, matrix, bias, scale)
+    y = x @ x.graph.deferred(lambda: (matrix if scale == 1 else matrix * scale).T, x.dtype)
     return y if bias is None else y + bias
 
 
@@ -39,11 +41,13 @@ def project_keys(x: Value, weights: Weights, name: str) -> Value:
 def layer_norm(x: Value, weights: Weights, name: str) -> Value:
     """Computes in fp32, as the variance of a large input overflows fp16, and returns the graph's type."""
     scale, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
-    return x.cast(np.float32).op("LayerNormalization", scale, bias, axis=-1, epsilon=1e-5).cast(x.graph.dtype)
+    x = x.cast(np.float32).op("LayerNormalization", scale, bias, axis=-1, epsilon=1e-5).cast(x.graph.dtype)
+    # Trained feed-forward norms have biases that dwarf the signal. In others, the bias cancels an offset.
+    return replace(x, offset=bias) if "norm_feed_forward" in name else x
 
 
 def silu(x: Value) -> Value:
-    return x * x.op("Sigmoid")
+    return replace(x * x.op("Sigmoid"), floor=SILU_FLOOR)
 
 
 def valid_mask(lengths: Value, size: Value) -> Value:
