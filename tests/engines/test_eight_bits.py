@@ -67,14 +67,15 @@ def test_neither_side_of_a_silu_is_clipped(gain, tmp_path):
 
 
 @pytest.mark.parametrize("kind", CONFIGS)
-def test_every_kind_of_model_runs_close_to_fp32(kind):
+def test_every_kind_of_model_runs_close_to_fp32_whatever_shares_its_batch(kind):
     model, random = tiny_model(kind), np.random.default_rng(1)
     clip, loud = Clip(babble(random, 20_000) / 50), Clip(babble(random, 22_000) * 3)
     (exact,) = CpuEncoder(model, OPTIONS).encode([clip])
-    encoder = CpuEncoder(model, replace(OPTIONS, precision="int8"))
-    (alone,), (beside, _) = encoder.encode([clip]), encoder.encode_together([clip, loud])
-    assert 1e-4 < error(alone, exact) < 0.1
-    np.testing.assert_array_equal(beside, encoder.encode_together([clip, Clip(loud.samples * 0)])[0])
+    (rounded,) = CpuEncoder(model, replace(OPTIONS, precision="int8")).encode([clip])
+    assert 1e-4 < error(rounded, exact) < 0.1
     with opened(model, "cpu", precision="int8") as backend:
-        tokens, empty = backend.step([loud, Clip(np.zeros(0, np.float32))]).result()
-    assert len(tokens.ids) and np.isfinite(tokens.log_probs).all() and not len(empty.ids)
+        (alone,) = backend.step([clip]).result()
+        _, beside, empty = backend.step([loud, clip, Clip(np.zeros(0, np.float32))]).result()
+    assert len(alone.ids) and not len(empty.ids)
+    assert (beside.ids.tolist(), beside.frames.tolist()) == (alone.ids.tolist(), alone.frames.tolist())
+    np.testing.assert_allclose(beside.log_probs, alone.log_probs, atol=1e-5)

@@ -38,6 +38,8 @@ class CpuEncoder:
     ) -> None:
         self._config = checkpoint.config
         self._frozen = frozen
+        # Padding moves the last bits of some sums, and rounding to bytes would make that another text.
+        self._group_samples = 0 if options.precision == "int8" else GROUP_SAMPLES
         self.longest = longest_clip(checkpoint.config, options.max_clip_seconds)
         self._session = open_session(
             checkpoint,
@@ -90,7 +92,8 @@ class CpuEncoder:
         group: list[int] = []
         for row in sorted(range(len(clips)), key=lambda row: -len(clips[row].samples)):
             longest = len(clips[group[0]].samples) if group else 0
-            if longest - len(clips[row].samples) > MOST_PADDING or (len(group) + 1) * longest > GROUP_SAMPLES:
+            full = (len(group) + 1) * longest > self._group_samples
+            if full or longest - len(clips[row].samples) > MOST_PADDING:
                 yield group
                 group = []
             group.append(row)
