@@ -31,7 +31,6 @@ from tachy.system.threads import usable_cores
 TRANSCRIPTIONS = "/v1/audio/transcriptions"
 FORM_HEADERS = {"content-type": "multipart/form-data; boundary=tachy-benchmark-0123456789abcdef"}
 _BOUNDARY = FORM_HEADERS["content-type"].partition("=")[2].encode()
-_CPU_BY_PROCESS = "tachy_process_cpu_seconds_total{"
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -111,9 +110,18 @@ def metrics(url: str) -> dict[str, float]:
 
 
 def cpu_seconds(figures: dict[str, float]) -> dict[str, float]:
-    """By process. A server without workers has only `main`."""
-    named = {name.split('"')[1]: value for name, value in figures.items() if name.startswith(_CPU_BY_PROCESS)}
-    return named or {"main": figures["process_cpu_seconds_total"]}
+    return _by_process(figures, "process_cpu_seconds_total")
+
+
+def memory_bytes(figures: dict[str, float]) -> dict[str, float]:
+    return _by_process(figures, "process_resident_memory_bytes")
+
+
+def _by_process(figures: dict[str, float], metric: str) -> dict[str, float]:
+    """A server without workers has only `main`."""
+    labelled = f"tachy_{metric}{{"
+    named = {name.split('"')[1]: value for name, value in figures.items() if name.startswith(labelled)}
+    return named or {"main": figures[metric]}
 
 
 async def server_cores(url: str, begin: float, end: float) -> dict[str, float]:

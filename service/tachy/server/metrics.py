@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Iterable
 
 from prometheus_client import Metric
-from prometheus_client.core import CounterMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
@@ -20,10 +20,12 @@ def snapshot(collector: Collector, process: str) -> bytes:
     """Pickled, so that the main process can pass it on unread."""
     families = list(collector.collect())
     busy = CounterMetricFamily("tachy_process_cpu_seconds", "Processor time by process", labels=["process"])
+    held = GaugeMetricFamily("tachy_process_resident_memory_bytes", "Memory by process", labels=["process"])
     for family in families:
-        if family.name == "process_cpu_seconds":
-            busy.add_metric([process], family.samples[0].value)
-    return pickle.dumps([*families, busy])
+        for labelled in (busy, held):
+            if labelled.name == f"tachy_{family.name}":
+                labelled.add_metric([process], family.samples[0].value)
+    return pickle.dumps([*families, busy, held])
 
 
 def without_gauges(snapshots: Iterable[bytes]) -> bytes:
