@@ -23,8 +23,9 @@ import time
 from functools import reduce
 from operator import add
 from pathlib import Path
-from statistics import median
 from typing import Any
+
+import numpy as np
 
 import server_rig as rig
 from soak_client import MIX, Client, Tally
@@ -73,10 +74,10 @@ def main() -> None:
     async def watch() -> list[dict[str, Any]]:
         readings = []
         with options.record.open("w") as record:
-            for number in range(READINGS):
-                await rig.sleep_until(begin + number * options.seconds / READINGS)
-                readings.append({"second": round(time.monotonic() - begin, 1)} | _reading(url))
+            while (now := time.monotonic()) < begin + options.seconds:
+                readings.append({"second": round(now - begin, 1)} | _reading(url))
                 print(json.dumps(readings[-1]), file=record, flush=True)
+                await rig.sleep_until(now + options.seconds / READINGS)
         return readings
 
     with rig.server(options, ["--max-requests", str(options.max_requests), *serve_arguments]) as url:
@@ -109,8 +110,7 @@ def _card_mb() -> int:
 
 
 def _quarters(series: list[float]) -> list[float]:
-    size = len(series) // 4
-    return [round(median(series[number * size : (number + 1) * size]), 1) for number in range(4)]
+    return [round(float(np.median(quarter)), 1) for quarter in np.array_split(series, 4)]
 
 
 def _summary(

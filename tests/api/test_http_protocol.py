@@ -40,7 +40,6 @@ def test_a_connection_that_is_reset_after_its_answer_is_freed_at_once():
         client.sendall(b"GET /health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
         assert client.recv(999).startswith(b"HTTP/1.1 200")
         (connection,) = map(weakref.ref, server.server.server_state.connections)
-        wait_until(lambda: connection().timeout_keep_alive_task)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         client.close()
 

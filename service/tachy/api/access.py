@@ -1,14 +1,17 @@
-"""Who may use the server: keys and origins."""
+"""Who may use the server: keys, tokens and origins."""
 
 import hmac
 import ipaddress
+import time
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from tachy.api.refusals import Refusal
 from tachy.api.settings import ServerSettings
+from tachy.api.tokens import Grant, grant_in
 
 OPENAI_KEY_PROTOCOL = "openai-insecure-api-key."
 DEEPGRAM_KEY_PROTOCOLS = ("token", "bearer")
+MAX_OFFERS = 4
 
 
 def is_loopback(host: str) -> bool:
@@ -41,13 +44,18 @@ def _is_own_origin(settings: ServerSettings, origin: str, host: str) -> bool:
     return settings.api_key is not None or not is_loopback(settings.host) or is_loopback(parts.hostname)
 
 
-def check_key(settings: ServerSettings, headers: dict[bytes, bytes], subprotocols: list[str]) -> None:
-    if settings.api_key is None:
-        return
-    key = settings.api_key.get_secret_value().encode()
-    if not any(hmac.compare_digest(key, offer) for offer in _offered_keys(headers, subprotocols)):
+def check_key(settings: ServerSettings, headers: dict[bytes, bytes], subprotocols: list[str]) -> Grant | None:
+    """What a token grants, if one came in the key's place."""
+    key, offers = settings.key, _offered_keys(headers, subprotocols)
+    if key and any(hmac.compare_digest(key.encode(), offer) for offer in offers):
+        return None
+    grant = next(filter(None, (grant_in(offer, key) for offer in offers)), None)
+    if key and grant is None:
         message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
         raise Refusal(401, "invalid_api_key", message)
+    if key and grant and time.time() >= grant.expires_at:
+        raise Refusal(401, "token_expired", "The token has expired. Ask for a new one.")
+    return grant
 
 
 def _offered_keys(headers: dict[bytes, bytes], subprotocols: list[str]) -> list[bytes]:
@@ -61,7 +69,7 @@ def _offered_keys(headers: dict[bytes, bytes], subprotocols: list[str]) -> list[
     ]
     if subprotocols and subprotocols[0].lower() in DEEPGRAM_KEY_PROTOCOLS:
         named += subprotocols[1:2]
-    for name in named:
+    for name in named[:MAX_OFFERS]:
         raw = name.encode(errors="replace")
         offers += [raw, unquote_to_bytes(raw)]
     return offers

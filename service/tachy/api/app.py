@@ -15,7 +15,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from tachy.api import page
+from tachy.api import page, token_routes
 from tachy.api.deepgram import prerecorded
 from tachy.api.deepgram.live import ListenSession
 from tachy.api.middleware import ExchangeMiddleware, exchange_of
@@ -89,6 +89,8 @@ def _routes(service: Service) -> list[BaseRoute]:
         WebSocketRoute("/v1/listen", _SocketEndpoint(service, ListenSession), name="listen"),
         WebSocketRoute("/v1/realtime", _SocketEndpoint(service, RealtimeSession), name="realtime"),
         WebSocketRoute("/{path:path}", _no_socket),
+        route("POST", "/v1/realtime/client_secrets", token_routes.client_secret),
+        route("POST", "/v1/auth/grant", token_routes.grant),
         route("GET", "/v1/models", transcriptions.list_models),
         route("GET", "/v1/models/{model:path}", transcriptions.show_model),
         route("GET", "/health", _health),

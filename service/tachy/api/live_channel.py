@@ -14,6 +14,7 @@ from tachy_engines.backend import Samples
 from tachy_engines.errors import OptionError
 
 QUIET_POLL_SECONDS = 0.05
+MAX_UNANSWERED_FLUSHES = 16
 
 OnResult = Callable[[LiveResult], Awaitable[None]]
 
@@ -56,7 +57,10 @@ class LiveChannel:
         await self._stream.feed_async(samples)
         self._fed_samples += len(samples)
 
-    def finalize(self) -> None:
+    async def finalize(self) -> None:
+        """Waits while the model is behind, as `feed` does."""
+        if self._unanswered_flushes >= MAX_UNANSWERED_FLUSHES:
+            await self._all_answered.wait()
         self._expect_flush()
         self._stream.finalize()
 

@@ -25,6 +25,10 @@ class Metrics:
         self.ready = gauge("tachy_ready", "1 while the server takes work")
         self.open_requests = gauge("tachy_open_requests", "Uploads accepted and not yet answered")
         self.open_streams = gauge("tachy_open_streams", "Live streams that are open")
+        self.open_connections = gauge("tachy_open_connections", "Connections that are open, idle ones too")
+        self.dropped_connections = Counter(
+            "tachy_dropped_connections", "Connections closed at a limit", ["reason"], registry=registry
+        )
         self._queued_seconds = gauge("tachy_queued_audio_seconds", "Audio that waits for the device")
         self._gpu_memory = gauge("tachy_gpu_memory_bytes", "GPU memory in use; 0 on a CPU")
         self._requests = Counter(

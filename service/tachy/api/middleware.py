@@ -15,12 +15,17 @@ from tachy.api.access import check_key, check_origin
 from tachy.api.metrics import Metrics
 from tachy.api.refusals import ClientLeft, Refusal, as_refusal
 from tachy.api.settings import ServerSettings
+from tachy.api.tokens import Grant
 
 log = logging.getLogger("tachy")
 
 OPEN_PATHS = frozenset({"/", "/health", "/metrics", "/openapi.json"})
 PAGE_FILES = "/page/"
-API_PATHS = frozenset({"/v1/audio/transcriptions", "/v1/listen", "/v1/models", "/v1/realtime"})
+API_PATHS = frozenset(
+    {"/v1/audio/transcriptions", "/v1/listen", "/v1/models", "/v1/realtime"}
+    | {"/v1/auth/grant", "/v1/realtime/client_secrets"}
+)
+MAX_QUERY_FIELDS = 8192
 CLIENT_LEFT = 499
 MAX_WARNING_HEADERS = 8
 _CLIENT_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
@@ -37,6 +42,8 @@ class Exchange:
     outcome: str = "ok"
     audio_seconds: float = 0.0
     warnings: list[str] = field(default_factory=list)
+    grant: Grant | None = None
+    """If the client came with a token."""
 
 
 def exchange_of(connection: HTTPConnection) -> Exchange:
@@ -68,7 +75,10 @@ class ExchangeMiddleware:
         try:
             check_origin(self._settings, headers)
             if not is_open:
-                check_key(self._settings, headers, scope.get("subprotocols") or [])
+                exchange.grant = check_key(self._settings, headers, scope.get("subprotocols") or [])
+            if scope["query_string"].count(b"&") >= MAX_QUERY_FIELDS:
+                message = f"The query has over {MAX_QUERY_FIELDS:,} fields. Shorten its lists."
+                raise Refusal(414, "url_too_long", message)
             await self._app(scope, receive, send_with_headers)
         except ClientLeft:
             exchange.status, exchange.outcome = exchange.status or CLIENT_LEFT, "client_left"

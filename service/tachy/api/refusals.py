@@ -9,6 +9,7 @@ from starlette.responses import Response
 from tachy.audio import AudioError, AudioTooLong
 from tachy.live.stream import TooManyStreams
 from tachy.scheduler import SlotsFull
+from tachy.system.faults import MachineError, machine_fault
 from tachy_engines.errors import DeviceError, ModelError, OptionError
 
 log = logging.getLogger("tachy")
@@ -53,7 +54,8 @@ class Refusal(Exception):
         return {"err_code": code, "err_msg": self.message, "request_id": request_id}
 
     def response(self, path: str, request_id: str) -> Response:
-        body = self.for_deepgram(request_id) if path.endswith("/listen") else {"error": self.for_openai()}
+        is_deepgram = path.endswith(("/listen", "/auth/grant"))
+        body = self.for_deepgram(request_id) if is_deepgram else {"error": self.for_openai()}
         headers = {}
         if self.status in (429, 503):
             headers["retry-after"] = str(RETRY_SECONDS)
@@ -74,7 +76,7 @@ def unsupported(param: str, reason: str) -> Refusal:
 
 def let_go_of_audio(error: BaseException | None) -> None:
     """A decoder's error holds its frames, they hold the audio, and a cycle keeps all until a collection."""
-    if isinstance(error, AudioError):
+    if isinstance(error, AudioError | MachineError):
         error.__traceback__ = error.__context__ = error.__cause__ = None
 
 
@@ -98,6 +100,10 @@ def as_refusal(error: BaseException, request_id: str) -> Refusal:
             return Refusal(
                 503, "device_failed", "The server's device has failed. Try again after it restarts."
             )
+    if fault := machine_fault(error):
+        log.error("request_id=%s %s", request_id, fault)
+        message = "The server is short of memory, disk space or open files. Try again shortly."
+        return Refusal(503, "out_of_resources", message)
     log.error("request_id=%s failed unexpectedly", request_id, exc_info=error)
     return Refusal(
         500, "internal_error", f"The server failed on request {request_id}. Its log has the cause."

@@ -24,6 +24,8 @@ Status = Literal["starting", "ready", "draining", "failed"]
 QUEUE_DEPTH = 8
 LEAST_QUEUED_SECONDS = 1200
 """The default limit on queued audio is so many times what keeps the device full, and at least this."""
+FAREWELL_SECONDS = 2
+"""For clients to be told that they are cut off."""
 CLOSE_SECONDS = 10
 """A device that has failed may never answer, and must not keep the process from its restart."""
 
@@ -60,6 +62,9 @@ class Service:
         self.requests = Quota(settings.max_requests)
         self.sessions: set[Callable[[], None]] = set()
         """For each open socket, a call that makes it send its last words and close."""
+        self.jobs: set[Callable[[], object]] = set()
+        """For each request whose body has been read, a call that cancels its work."""
+        self._overdue = False
         self._open_recognizer = open_recognizer
         self._opening: Future[Recognizer] = Future()
         self._max_queued_samples = 0.0
@@ -101,13 +106,21 @@ class Service:
             self.status = "draining"
 
     async def drain(self) -> None:
-        """Refuse new work, and return when accepted work is done. Streams get `drain_seconds` to end."""
+        """Refuse new work, and return when accepted work is done, or has been cut off at the deadline."""
         self.stop_accepting()
-        deadline = time.monotonic() + self.settings.drain_seconds
+        began, settings = time.monotonic(), self.settings
         while self.requests.used or self.sessions:
-            if time.monotonic() >= deadline:
+            waited = time.monotonic() - began
+            if waited >= settings.stop_seconds + FAREWELL_SECONDS:
+                return
+            if waited >= settings.drain_seconds:
                 for wind_up in list(self.sessions):
                     wind_up()
+            if waited >= settings.stop_seconds:
+                self._overdue = True
+                self._end_uploads()
+                for cancel in list(self.jobs):
+                    cancel()
             await asyncio.sleep(0.05)
 
     async def close(self) -> None:
@@ -145,17 +158,21 @@ class Service:
         finally:
             self.requests.give_back()
 
-    async def from_client(self, receive: Receive) -> Message:
-        """Raises TimeoutError at the idle limit. A failed device ends the wait at once, with a refusal."""
-        timer = asyncio.timeout(self.settings.idle_seconds)
+    def require_going_on(self) -> None:
+        """For work that has been accepted."""
+        if self._overdue or self.status == "failed":
+            self.require_ready()
+
+    async def from_client(self, receive: Receive, patience: float) -> Message:
+        """Raises TimeoutError after `patience` seconds, and a refusal once the server cannot go on."""
+        timer = asyncio.timeout(patience)
         try:
             async with timer:
                 self._upload_timers.add(timer)
                 return await receive()
         finally:
             self._upload_timers.discard(timer)
-            if self.status == "failed":
-                self.require_ready()
+            self.require_going_on()
 
     def _open(self) -> None:
         try:
@@ -183,6 +200,9 @@ class Service:
     def _on_failure(self, error: BaseException) -> None:
         self.status, self.failure = "failed", error
         self._failed.set()
+        self._end_uploads()
+
+    def _end_uploads(self) -> None:
         for timer in self._upload_timers:
             if not timer.expired():
                 timer.reschedule(0)

@@ -6,19 +6,26 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from starlette.requests import HTTPConnection
 from starlette.types import Receive, Scope, Send
 
+from tachy.api.json_input import MAX_JSON_CHARACTERS, json_object, size_beside_audio
 from tachy.api.live_channel import LiveChannel, OnResult
 from tachy.api.middleware import exchange_of
 from tachy.api.refusals import ClientLeft, Refusal, as_refusal
 from tachy.api.service import Service
 from tachy.live.stream import StreamOptions
+from tachy.system.allowance import Allowance
 
 SLICE_BYTES = 64 * 2**10
 """A large message is decoded in slices, so that other sockets get their turn."""
 FAREWELL_SECONDS = 1.0
+MESSAGES_A_TURN = 16
+BURST_SECONDS = 2.0
+# The prices in a session's allowance. Past it, the next message waits, and TCP slows the client.
+MESSAGE, JSON_CHARACTER = 1e-4, 1e-6
+FLUSH, PHRASE = 0.02, 2e-4
 
 
 class Ending(NamedTuple):
@@ -47,6 +54,9 @@ class Session:
         self._reader: asyncio.Task[None] | None = None
         self._waiting_since: float | None = None
         self._sending_since: float | None = None
+        self._allowance = Allowance(BURST_SECONDS)
+        self._price = 0.0
+        """Of the message in hand."""
 
     async def prepare(self) -> str | None:
         """Check the request and open the channels, or refuse. Returns the subprotocol to answer with."""
@@ -79,6 +89,14 @@ class Session:
         self.channels.append(channel)
         await channel.open(options)
         return channel
+
+    async def finalize(self, channel: LiveChannel) -> None:
+        self._price += FLUSH
+        await channel.finalize()
+
+    async def change(self, channel: LiveChannel, options: StreamOptions) -> None:
+        self._price += FLUSH + PHRASE * len(options.request.boost)
+        await channel.change(options)
 
     async def send(self, message: dict[str, Any]) -> None:
         self._sending_since = self._sending_since or self._clock()
@@ -125,9 +143,12 @@ class Session:
         with suppress(ClientLeft, TimeoutError):
             async with asyncio.timeout(FAREWELL_SECONDS):
                 await self.send(self.error_message(refusal))
+        if refusal.code == "draining":
+            return DRAINED
         if refusal.status in (400, 413):
             return Ending(1008, self.BAD_AUDIO_REASON, refusal.code)
-        return Ending(1013 if refusal.status == 429 else 1011, refusal.code, refusal.code)
+        may_pass = refusal.status == 429 or refusal.code == "out_of_resources"
+        return Ending(1013 if may_pass else 1011, refusal.code, refusal.code)
 
     async def _converse(self) -> None:
         async with asyncio.TaskGroup() as self._tasks:
@@ -145,16 +166,34 @@ class Session:
             watch.cancel()
 
     async def _read(self) -> None:
+        taken = 0
         while self._ending is None:
-            self._waiting_since = self._clock()
-            message = await self._receive()
-            self._waiting_since = None
-            if message["type"] == "websocket.disconnect":
-                raise ClientLeft
-            if (text := message.get("text")) is None:
-                await self.on_bytes(message["bytes"])
-            else:
-                await self.on_object(_parse(text))
+            await self._take_message()
+            taken += 1
+            if (rest := self._allowance.spend(self._price)) > 0:
+                await asyncio.sleep(rest + 0.005)
+            elif not taken % MESSAGES_A_TURN:
+                await asyncio.sleep(0)  # Messages that have queued up come without a wait.
+
+    async def _take_message(self) -> None:
+        self._waiting_since = self._clock()
+        message = await self._receive()
+        self._waiting_since = None
+        if message["type"] == "websocket.disconnect":
+            raise ClientLeft
+        self._price = MESSAGE * len(self.channels)
+        if (text := message.pop("text", None)) is None:
+            await self.on_bytes(message["bytes"])
+            return
+        size = size_beside_audio(text)
+        self._price += min(size, MAX_JSON_CHARACTERS) * JSON_CHARACTER
+        try:
+            parsed = json_object(text, size)
+        except Refusal as refusal:
+            await self.send(self.error_message(refusal))
+            return
+        del text  # It may be large, and its audio may take minutes to be heard.
+        await self.on_object(parsed)
 
     async def _watch(self) -> None:
         """One slow timer for the socket, as one for each message would cost more than the message."""
@@ -167,6 +206,7 @@ class Session:
                 self.end(self.IDLE)
             if self.service.failure is not None:
                 raise self.service.failure
+            self.service.require_going_on()
             self._count_audio()
             await asyncio.sleep(min(limit / 4, 1.0))
 
@@ -178,11 +218,3 @@ class Session:
 
 def slices(data: bytes) -> Iterator[bytes]:
     return (data[start : start + SLICE_BYTES] for start in range(0, len(data), SLICE_BYTES))
-
-
-def _parse(text: str) -> dict[str, Any] | None:
-    try:
-        parsed = from_json(text, allow_inf_nan=False, cache_strings="keys")
-    except ValueError:
-        return None
-    return parsed if isinstance(parsed, dict) else None

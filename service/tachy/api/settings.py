@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from tachy_engines.errors import OptionError
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class ServerSettings(BaseSettings):
@@ -23,12 +24,26 @@ class ServerSettings(BaseSettings):
     max_queued_seconds: Positive | None = None
     """By default sized to the device."""
     max_requests: Annotated[int, Field(gt=0)] = 1024
+    max_idle_connections: Annotated[int, Field(gt=0)] = 4096
     idle_seconds: Positive = 30
-    drain_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 5
+    min_upload_rate: Positive = 500
+    """In bytes a second. The leanest speech codecs need more, even when they are sent as they are spoken."""
+    drain_seconds: Seconds = 5
+    finish_seconds: Seconds = 20
 
     @property
     def max_upload_bytes(self) -> int:
         return int(self.max_upload_mb * 2**20)
+
+    @property
+    def key(self) -> str:
+        """Empty for a server that has none."""
+        return self.api_key.get_secret_value() if self.api_key else ""
+
+    @property
+    def stop_seconds(self) -> float:
+        """From the signal to stop until what is still open is cut off."""
+        return self.drain_seconds + self.finish_seconds
 
     @field_validator("api_key")
     @classmethod

@@ -28,7 +28,7 @@ class UploadJob:
         *,
         partial: bool = False,
     ) -> None:
-        self._exchange = exchange_of(request)
+        self._service, self._exchange = service, exchange_of(request)
         self._words: list[Word] = []
         self._finished = False
         self._changed = asyncio.Event()
@@ -43,6 +43,7 @@ class UploadJob:
         self._departure = asyncio.ensure_future(request.receive())
         future = self._future
         self._departure.add_done_callback(lambda _: future.cancel())
+        service.jobs.add(future.cancel)
 
     def __enter__(self) -> Self:
         return self
@@ -50,6 +51,7 @@ class UploadJob:
     def __exit__(self, *exception: object) -> None:
         self._departure.cancel()
         self._future.cancel()
+        self._service.jobs.remove(self._future.cancel)
         # Its callbacks point back here, and a cycle would keep the audio until a collection.
         del self._future
 
@@ -65,6 +67,7 @@ class UploadJob:
         while await self.next_words():
             pass
         if self._future.cancelled():
+            self._service.require_going_on()
             raise ClientLeft
         transcript = self._future.result()
         self._exchange.audio_seconds = transcript.duration

@@ -1,9 +1,12 @@
 """Reading a request's body within the limits: raw, or as a multipart form with one file."""
 
 import asyncio
+import logging
 import re
 import tempfile
+import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import IO
 
@@ -13,11 +16,21 @@ from starlette.requests import Request
 
 from tachy.api.refusals import ClientLeft, Refusal
 from tachy.api.service import Service
+from tachy.api.settings import ServerSettings
+from tachy.system.faults import no_temporary_space
+
+log = logging.getLogger("tachy")
 
 MEMORY_BYTES = 2 * 2**20
 """An upload goes to a temporary file in pieces of this size; a smaller one never touches the disk."""
-MAX_FIELD_BYTES = 256 * 2**10
-MAX_PARTS = 2048
+MAX_FIELD_BYTES = 2**20
+MAX_PARTS = 8192
+"""The longest lists of phrases and of replacements fit together."""
+FORM_OVERHEAD_BYTES = MAX_FIELD_BYTES + 256 * MAX_PARTS
+SLICE_BYTES, TURN_SECONDS = 32 * 2**10, 0.005
+"""A form that is slow to parse, as one of many parts is, takes turns with other clients."""
+_BYTES_A_PIECE = 256
+"""What it takes to hold a piece of any size."""
 _MAX_NAME_BYTES = 1024
 _LIST_MARK = re.compile(r"\[[0-9]*\]$")
 _FILE_NAME = re.compile(rb"[^\x00-\x1f]+\.[A-Za-z0-9]{2,4}")
@@ -38,7 +51,7 @@ class Upload:
         if self.size > self._max_bytes:
             raise _too_large(self._max_bytes)
         self._held.append(data)
-        self._held_bytes += len(data)
+        self._held_bytes += len(data) + _BYTES_A_PIECE
 
     def is_a_file_name(self) -> bool:
         """As when curl's `@` is left out."""
@@ -59,7 +72,7 @@ class Upload:
     def close(self) -> None:
         if self._file is not None:
             # Freeing a large file's blocks takes a while.
-            asyncio.get_running_loop().run_in_executor(None, self._file.close)
+            asyncio.get_running_loop().run_in_executor(None, _discard, self._file)
 
     def _write(self) -> None:
         try:
@@ -68,9 +81,15 @@ class Upload:
             self._file.writelines(self._held)
             self._file.flush()
         except OSError as error:
+            log.error("An upload cannot be stored. %s", no_temporary_space(error))
             message = f"The server cannot store the upload ({error.strerror}). Try again later."
             raise Refusal(503, "no_storage", message) from error
         self._held, self._held_bytes = [], 0
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # On a full disk, the last bytes fail once more.
+        file.close()
 
 
 def _too_large(max_bytes: int) -> Refusal:
@@ -79,6 +98,15 @@ def _too_large(max_bytes: int) -> Refusal:
         "upload_too_large",
         f"The upload is over this server's limit of {max_bytes / 2**20:g} MB (--max-upload-mb). "
         "Compress the audio, or send it in parts.",
+    )
+
+
+def _too_slow(settings: ServerSettings) -> Refusal:
+    return Refusal(
+        408,
+        "upload_stalled",
+        f"The upload fell {settings.idle_seconds:g} s (--idle-seconds) behind the least rate of "
+        f"{settings.min_upload_rate:g} bytes a second (--min-upload-rate). Send the request again.",
     )
 
 
@@ -91,19 +119,22 @@ async def body_chunks(request: Request, service: Service, overhead: int = 0) -> 
         raise _too_large(settings.max_upload_bytes)
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise Refusal(415, "unsupported_encoding", "Send the body without a Content-Encoding.")
-    more = True
+    # Waiting uses up the client's time, and each byte earns a little back.
+    patience, more = settings.idle_seconds, True
     while more:
+        began = time.monotonic()
         try:
-            message = await service.from_client(request.receive)
+            message = await service.from_client(request.receive, patience)
         except TimeoutError:
-            reason = f"No data came for {settings.idle_seconds:g} s (--idle-seconds). Send the request again."
-            raise Refusal(408, "upload_stalled", reason) from None
+            raise _too_slow(settings) from None
         if message["type"] == "http.disconnect":
             raise ClientLeft
         chunk, more = message.get("body", b""), message.get("more_body", False)
         room -= len(chunk)
         if room < 0:
             raise _too_large(settings.max_upload_bytes)
+        patience += len(chunk) / settings.min_upload_rate - (time.monotonic() - began)
+        patience = min(patience, settings.idle_seconds)
         yield chunk
 
 
@@ -115,8 +146,8 @@ async def read_form(request: Request, service: Service, upload: Upload) -> dict[
     form = _Form(upload)
     try:
         parser = form.parser(options[b"boundary"])
-        async for chunk in body_chunks(request, service, overhead=2 * MAX_FIELD_BYTES):
-            parser.write(chunk)
+        async for chunk in body_chunks(request, service, FORM_OVERHEAD_BYTES):
+            await _parse_in_turns(parser, chunk)
             await upload.spill()
     except FormParserError as error:
         raise _bad_form("The multipart form is malformed") from error
@@ -127,6 +158,19 @@ async def read_form(request: Request, service: Service, upload: Upload) -> dict[
     if upload.is_a_file_name():
         raise _bad_form("`file` holds a file's name, not its bytes")
     return form.fields
+
+
+async def _parse_in_turns(parser: MultipartParser, chunk: bytes) -> None:
+    began = time.monotonic()
+    for start in range(0, len(chunk), SLICE_BYTES):
+        if time.monotonic() - began > TURN_SECONDS:
+            await asyncio.sleep(TURN_SECONDS)
+            began = time.monotonic()
+        parser.write(chunk[start : start + SLICE_BYTES])
+
+
+def _form_too_large(cause: str) -> Refusal:
+    return Refusal(400, "invalid_form", f"{cause}. Shorten its lists of phrases, or its prompt.")
 
 
 def _bad_form(cause: str) -> Refusal:
@@ -185,13 +229,13 @@ class _Form:
             return
         self._field_bytes += end - start
         if self._field_bytes > MAX_FIELD_BYTES:
-            raise _bad_form(f"The parts other than `file` hold over {MAX_FIELD_BYTES // 1024} KB")
+            raise _form_too_large(f"The form's parts other than `file` hold over {MAX_FIELD_BYTES >> 20} MB")
         self._value += data[start:end]
 
     def _on_part_end(self) -> None:
         self._parts += 1
         if self._parts > MAX_PARTS:
-            raise _bad_form(f"The form has over {MAX_PARTS} parts")
+            raise _form_too_large(f"The form has over {MAX_PARTS:,} parts")
         if self._name == b"file":
             self.has_file = True
         elif self._value:

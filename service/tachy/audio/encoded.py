@@ -7,6 +7,7 @@ import tempfile
 from typing import IO
 
 from tachy.audio.errors import AudioError, AudioLimits
+from tachy.system.faults import no_temporary_space
 
 HEAD_BYTES = 4096
 _SPOOL_IN_MEMORY_BYTES = 16 << 20
@@ -135,17 +136,33 @@ def _spool(file: IO[bytes], limits: AudioLimits) -> Encoded:
             return _InMemory(b"".join(chunks))
         chunks.append(chunk)
         limits.check_bytes(size := size + len(chunk))
-    with tempfile.TemporaryFile() as spool:
-        spool.writelines(chunks)
+    spool = _temporary_file()
+    try:
+        _append(spool, chunks)
         while chunk := file.read(1 << 20):
             limits.check_bytes(size := size + len(chunk))
-            spool.write(chunk)
-        spool.flush()
-        return _Nameless(os.dup(spool.fileno()))
+            _append(spool, [chunk])
+        return _Nameless(spool)
+    except BaseException:
+        os.close(spool)
+        raise
+
+
+def _append(descriptor: int, chunks: list[bytes]) -> None:
+    try:
+        with os.fdopen(descriptor, "wb", closefd=False) as file:
+            file.writelines(chunks)
+    except OSError as error:
+        raise no_temporary_space(error) from None
 
 
 def _anonymous_file() -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("tachy-audio")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
+    return os.memfd_create("tachy-audio") if hasattr(os, "memfd_create") else _temporary_file()
+
+
+def _temporary_file() -> int:
+    try:
+        with tempfile.TemporaryFile() as file:
+            return os.dup(file.fileno())
+    except OSError as error:
+        raise no_temporary_space(error) from None

@@ -11,6 +11,7 @@ from av.stream import Disposition
 from tachy.audio.conform import Block, block_frames, check_rate, to_float
 from tachy.audio.errors import AudioError
 from tachy.audio.tracks import TrackChoice, TrackInfo
+from tachy.system.faults import machine_fault
 
 # Either list alone keeps FFmpeg from following a playlist to other files or to URLs.
 _CONFINED = {
@@ -23,6 +24,7 @@ _MAX_GAP_SECONDS = 300.0
 """A larger jump in the timestamps is a broken clock, not a pause."""
 _WARM_UP_SECONDS = 1.0
 """Decoded before a seek's target, as a codec's frames lean on earlier ones."""
+_AMPLE_BYTES = 64 << 20
 _LARGEST_MP3_FRAME = 1441
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 
@@ -39,8 +41,17 @@ def open_container(file: Any, container_format: str | None = None, **options: st
         return av.open(
             file, "r", container_format, container_options=_CONFINED | options, metadata_errors="replace"
         )
-    except av.FFmpegError:
+    except av.FFmpegError as error:
+        _check_machine(error)
         raise AudioError(NOT_AUDIO) from None
+
+
+def _check_machine(error: Exception) -> None:
+    """Raise if the machine is at fault. FFmpeg also reports no memory for a damaged header's absurd size."""
+    if isinstance(error, MemoryError):
+        np.empty(_AMPLE_BYTES, np.uint8)
+    elif fault := machine_fault(error):
+        raise fault from None
 
 
 def chosen_track(
@@ -73,14 +84,16 @@ def decode_frames(
         for packet in container.demux(track):
             try:
                 frames = packet.decode()
-            except av.FFmpegError:
+            except av.FFmpegError as error:
+                _check_machine(error)
                 if not bytes(packet).startswith(_TAGS):
                     warn(DAMAGED)
                 continue
             if is_mp3 and packet.size > 2 * _LARGEST_MP3_FRAME and not any(bytes(packet)[:4]):
                 warn(DAMAGED)  # The decoder skips a run of zeros without a word.
             yield from frames
-    except (av.FFmpegError, IndexError):  # IndexError: PyAV met a track that the header did not list.
+    except (av.FFmpegError, IndexError) as error:  # IndexError: a track that the header did not list.
+        _check_machine(error)
         warn(DAMAGED)
 
 

@@ -14,6 +14,7 @@ from tachy.audio.conform import HEADROOM, SAMPLE_RATE, Block, Converter, Samples
 from tachy.audio.decode import array_blocks, encoded_blocks
 from tachy.audio.errors import NO_LIMITS, AudioError, AudioLimits
 from tachy.audio.tracks import ANY_TRACK, TrackChoice
+from tachy.system.faults import machine_fault
 
 MAX_SEPARATE_CHANNELS = 32
 _MAX_POSITION_SECONDS = 1e9
@@ -103,7 +104,8 @@ class AudioReader:
                     self.samples += samples.shape[-1]
                     yield samples
         except OSError as error:
-            raise AudioError(f"The audio cannot be read: {error.strerror or error}.") from None
+            unreadable = AudioError(f"The audio cannot be read: {error.strerror or error}.")
+            raise machine_fault(error) or unreadable from None
         finally:
             blocks.close()
         if self._offset and not self.samples and self.duration != 0:

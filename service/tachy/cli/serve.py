@@ -60,11 +60,20 @@ def serve(
         _limit("max-queued-seconds", "Audio that may wait for the device.", "sized to the device"),
     ] = None,
     max_requests: Annotated[int | None, _limit("max-requests", "Uploads under way at once.", "1024")] = None,
+    max_idle_connections: Annotated[
+        int | None, _limit("max-idle-connections", "Connections without a request, for each worker.", "4096")
+    ] = None,
+    min_upload_rate: Annotated[
+        float | None, _limit("min-upload-rate", "The slowest upload, in bytes a second.", "500")
+    ] = None,
     idle_seconds: Annotated[
         float | None, _limit("idle-seconds", "Drop a client this long silent.", "30")
     ] = None,
     drain_seconds: Annotated[
         float | None, _limit("drain-seconds", "How long live streams may go on after SIGTERM.", "5")
+    ] = None,
+    finish_seconds: Annotated[
+        float | None, _limit("finish-seconds", "How long uploads may go on after that.", "20")
     ] = None,
     choice: ModelChoice,
 ) -> None:

@@ -7,24 +7,37 @@ import math
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from types import FrameType
 
 import uvicorn
 
 from tachy.api.app import create_app
-from tachy.api.service import Service
+from tachy.api.service import FAREWELL_SECONDS, Service
 from tachy.api.settings import ServerSettings
 from tachy.recognizer import Recognizer
+from tachy.server.connections import Connections
 from tachy.server.http_protocol import HttpProtocol
+from tachy.server.socket_protocol import MAX_MESSAGE_BYTES, SocketProtocol
 from tachy.server.sockets import BACKLOG, announce, listen, raise_open_file_limit, url_of
 
 log = logging.getLogger("tachy")
 
-MAX_MESSAGE_BYTES = 21 * 2**20
-"""OpenAI takes 15 MiB of audio in a message, which base64 makes a third larger."""
-KEEP_ALIVE_SECONDS = 75
-"""Longer than clients and load balancers keep a connection, so that they never send on a closing one."""
+REPEAT_SECONDS = 0.05
+"""A SIGTERM that comes again sooner is the same one, sent both to a process and to its group."""
+
+
+class StopSignals:
+    def __init__(self) -> None:
+        self._first: float | None = None
+
+    def insist(self, number: int) -> bool:
+        """Count one. Whether it is a second, which ends the wait for accepted work."""
+        if self._first is None:
+            self._first = time.monotonic()
+            return False
+        return number == signal.SIGINT or time.monotonic() - self._first > REPEAT_SECONDS
 
 
 class Server(uvicorn.Server):
@@ -42,6 +55,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             http=HttpProtocol,
+            ws=SocketProtocol,
             lifespan="on",
             backlog=BACKLOG,
             log_config=None,
@@ -49,26 +63,30 @@ class Server(uvicorn.Server):
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=math.ceil(settings.idle_seconds),
+            timeout_graceful_shutdown=math.ceil(settings.stop_seconds + 2 * FAREWELL_SECONDS),
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
             # A pong waits behind the audio of a client that is being slowed. The idle limit finds dead ones.
             ws_ping_timeout=None,
         )
         super().__init__(config)
+        self.server_state: Connections = Connections(self.service)
+        self._signals = StopSignals()
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         with self.listener:
             super().run([self.listener])
 
     async def main_loop(self) -> None:
+        self.server_state.sweep()
         watching = asyncio.create_task(self.service.watch(self.on_ready, self._on_failure))
         await super().main_loop()
         watching.cancel()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn would close sockets at once, and lose their last words."""
+        deadline = self.service.settings.stop_seconds + FAREWELL_SECONDS
+        asyncio.get_running_loop().call_later(deadline, self.server_state.abort_all)
         draining = asyncio.create_task(self.drain())
         while not (draining.done() or self.force_exit):
             await asyncio.wait([draining], timeout=0.1)
@@ -76,8 +94,7 @@ class Server(uvicorn.Server):
         if self.force_exit:
             # As if the clients had left. uvicorn would answer 500, and log a traceback for each task.
             logging.getLogger("uvicorn.error").disabled = True
-            for connection in list(self.server_state.connections):
-                connection.transport.abort()
+            self.server_state.abort_all()
         await super().shutdown(sockets)
 
     async def drain(self) -> None:
@@ -89,7 +106,7 @@ class Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's, does not raise the signal again at the end: a clean stop has status 0."""
-        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.force_exit |= self._signals.insist(sig)
         self.should_exit = True
 
     def _on_failure(self) -> None:

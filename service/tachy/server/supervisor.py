@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,12 +13,15 @@ from tachy.server.control import Control
 from tachy.server.metrics import snapshot, without_gauges
 from tachy.server.remote.counters import Count, HostValue, SharedCounters
 from tachy.server.remote.host import Host
-from tachy.server.single import announce_ready, tune_interpreter
+from tachy.server.single import StopSignals, announce_ready, tune_interpreter
 from tachy.server.sockets import announce, listen_together, raise_open_file_limit, url_of
 from tachy.server.worker_handle import STOP_SIGNALS, WorkerHandle
 from tachy_engines.errors import TachyError
 
 log = logging.getLogger("tachy")
+
+STUCK_SECONDS = 10
+"""After the deadline, by which workers end by themselves."""
 
 
 def serve(
@@ -44,7 +46,7 @@ class Supervisor:
         self._metrics_of_ended = without_gauges([])
         self._host: Host | None = None
         self._failure: BaseException | None = None
-        self._signalled = self._stopping = False
+        self._signals, self._stopping = StopSignals(), False
         service.metrics.ready.set_function(lambda: self._counters[HostValue.READY] and not self._stopping)
 
     async def run(self) -> BaseException | None:
@@ -54,7 +56,7 @@ class Supervisor:
         self._service.start()
         watching = asyncio.create_task(self._service.watch(self._share_the_model, self._stop))
         try:
-            with suppress(asyncio.CancelledError):  # By a second Ctrl-C.
+            with suppress(asyncio.CancelledError):  # By a second signal, or the deadline.
                 await self._serving
         finally:
             self._stopping = True
@@ -67,9 +69,8 @@ class Supervisor:
         return self._service.outcome() or self._failure
 
     def _on_signal(self, number: int) -> None:
-        if self._signalled and number == signal.SIGINT:
+        if self._signals.insist(number):
             self._serving.cancel()
-        self._signalled = True
         self._stop()
 
     def _share_the_model(self) -> None:
@@ -90,6 +91,13 @@ class Supervisor:
             listener.close()
         for worker in self._workers.values():
             worker.send(Control.STOP)
+        asyncio.get_running_loop().call_later(
+            self._service.settings.stop_seconds + STUCK_SECONDS, self._give_up
+        )
+
+    def _give_up(self) -> None:
+        if self._serving.cancel():
+            self._stop(TachyError("A worker did not end in time, and was killed."))
 
     async def _keep_alive(self, worker_id: int) -> None:
         while not self._stopping:

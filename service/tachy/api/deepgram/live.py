@@ -78,7 +78,7 @@ class ListenSession(Session):
             case "Finalize" if message.get("channel") in (None, *range(len(self._writers))):
                 for index, writer in enumerate(self._writers):
                     if message.get("channel") in (None, index):
-                        writer.finalize()
+                        await writer.finalize()
             case "Configure":
                 await self._configure(message.get("keyterms"), message.get("features"))
             case _:
@@ -110,6 +110,8 @@ class ListenSession(Session):
 
     def error_message(self, refusal: Refusal) -> dict[str, Any]:
         variant = "DataError" if refusal.status in (400, 413) else "ServerError"
+        if refusal.code == "message_too_large":
+            variant = "SchemaError"
         return {"type": "Error", "variant": variant, "description": refusal.message, "code": refusal.code}
 
     def release(self) -> None:
@@ -139,7 +141,7 @@ class ListenSession(Session):
             try:
                 for channel in self.channels:
                     request = replace(channel.options.request, **changes)
-                    await channel.change(channel.options._replace(request=request))
+                    await self.change(channel, channel.options._replace(request=request))
             except OptionError as error:
                 await self.send(
                     failure | {"code": "CONFIGURE_KEYTERM_LIMIT_EXCEEDED", "description": str(error)}
@@ -170,9 +172,9 @@ class _ResultWriter:
         self._speaking = False
         self._last_word_end: float | None = None
 
-    def finalize(self) -> None:
+    async def finalize(self) -> None:
         self._unanswered_finalizes += 1
-        self.channel.finalize()
+        await self._session.finalize(self.channel)
 
     async def on_result(self, result: LiveResult) -> None:
         session, result = self._session, without_late_mark(result)

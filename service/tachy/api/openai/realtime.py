@@ -4,8 +4,10 @@ import asyncio
 import binascii
 import itertools
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from urllib.parse import parse_qs
 
 from tachy.api.fields import Fields
 from tachy.api.live_channel import without_first_words, without_late_mark
@@ -40,9 +42,10 @@ class RealtimeSession(Session):
     IDLE = Ending(1001, "No message came within the idle limit.", "idle")
 
     async def prepare(self) -> str | None:
-        query = self.connection.query_params
-        filters = filter_options(Fields({name: query.getlist(name) for name in query}))
-        self._config = SessionConfig(filters=filters).for_model(query.get("model"))
+        query = Fields(parse_qs(self.connection.scope["query_string"].decode(errors="replace")))
+        self._config = SessionConfig(filters=filter_options(query)).for_model(query.text("model"))
+        if (grant := self.exchange.grant) and grant.session:
+            self._config = self._config.updated(grant.session, [])
         self._cleared = (0.0, 0.0)
         """The times of the audio that was last cleared."""
         self._id = self.exchange.request_id.replace("-", "")[:20]
@@ -68,7 +71,7 @@ class RealtimeSession(Session):
                 raise Refusal(400, "invalid_json", "Send each event as a JSON object in a text message.")
             match message.get("type"):
                 case "input_audio_buffer.append":
-                    await self._append(message.get("audio"))
+                    await self._append(_audio_of(message))
                 case "input_audio_buffer.commit":
                     await self._end_buffer("commit")
                 case "input_audio_buffer.clear":
@@ -93,11 +96,7 @@ class RealtimeSession(Session):
     def error_message(self, refusal: Refusal) -> dict[str, Any]:
         return {"type": "error", "event_id": self._new_id("event"), "error": refusal.for_openai()}
 
-    async def _append(self, encoded: Any) -> None:
-        try:
-            audio = binascii.a2b_base64(encoded, strict_mode=True)
-        except (TypeError, ValueError):
-            audio = _wrapped_base64(encoded)
+    async def _append(self, audio: bytes) -> None:
         if len(audio) <= SLICE_BYTES:
             await self._channel.feed(self._decoder.feed(audio))
             return
@@ -108,14 +107,14 @@ class RealtimeSession(Session):
     async def _end_buffer(self, how: Literal["commit", "clear"]) -> None:
         await self._channel.feed(self._decoder.finish())
         self._flushes.append(how)
-        self._channel.finalize()
+        await self.finalize(self._channel)
 
     async def _update(self, session: object) -> None:
         warnings: list[str] = []
         old, new = self._config, self._config.updated(session, warnings)
         try:
             if (options := new.stream_options(warnings)) != self._channel.options:
-                await self._channel.change(options)
+                await self.change(self._channel, options)
         except OptionError as error:
             raise invalid("session.audio.input.transcription", str(error)) from None
         if (new.format, new.rate) != (old.format, old.rate):
@@ -204,10 +203,14 @@ class RealtimeSession(Session):
         return f"{kind}_{self._id}{next(self._numbers)}"
 
 
-def _wrapped_base64(encoded: Any) -> bytes:
-    """Some encoders break their lines."""
-    try:
-        return binascii.a2b_base64("".join(encoded.split()), strict_mode=True)
+def _audio_of(message: dict[str, Any]) -> bytes:
+    """The base64 is taken out of the message, so that it is not held while the audio is heard."""
+    encoded = message.pop("audio", None)
+    with suppress(TypeError, ValueError):
+        return binascii.a2b_base64(encoded, strict_mode=True)
+    try:  # Some encoders break their lines.
+        encoded = encoded.encode("ascii")
+        return binascii.a2b_base64(encoded.translate(None, b" \t\r\n"), strict_mode=True)
     except (AttributeError, ValueError):
         raise invalid("audio", "`audio` is not base64. Encode the raw samples, with no header.") from None
 
