@@ -3,7 +3,8 @@
     python benchmarks/filter_cost.py MANIFEST
 
 The words are those of the manifest's texts, in order, at the pace of `host_cost.py`. The figures are
-processor time of the whole process, and the least of several rounds in which the choices take turns.
+processor time of the whole process, and medians over short rounds. In each, every choice is timed
+between two runs without filters, so that a change in the machine's speed cancels.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import tempfile
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import mean, median
 
 import numpy as np
 import soundfile
@@ -32,7 +34,7 @@ FILTERS = {
     "replace": {"gonna": "going to", "new york": "NYC"} | {f"product {n}": f"P{n}" for n in range(100)},
     "redact": "numbers",
 }
-CHOICES = {"none": {}, **{name: {name: value} for name, value in FILTERS.items()}, "all": FILTERS}
+CHOICES = {name: {name: value} for name, value in FILTERS.items()} | {"all": FILTERS}
 
 
 class Reader(InstantBackend):
@@ -77,21 +79,26 @@ def transcribe_all(recognizer: Recognizer, sources: list, options: dict) -> None
     assert sum(len(one.words) for one in recognizer.transcribe_many(sources, **options)) > len(sources)
 
 
-def least_costs(words: int, work, rounds: int) -> dict:
-    times = [
-        {name: microseconds_each(words / 1000, partial(work, options)) for name, options in CHOICES.items()}
-        for _ in range(rounds + 1)
-    ]
-    least = {name: min(one[name] for one in times[1:]) / 1000 for name in CHOICES}
-    base = least.pop("none")
-    return {"without": round(base, 2)} | {name: f"{cost / base - 1:+.0%}" for name, cost in least.items()}
+def costs(words: int, work, rounds: int) -> dict:
+    def cost(options: dict) -> float:
+        return microseconds_each(words / 1000, partial(work, options)) / 1000
+
+    work(FILTERS)
+    bare, shares = [cost({})], {name: [] for name in CHOICES}
+    for _ in range(rounds):
+        for name, options in CHOICES.items():
+            filtered = cost(options)
+            bare.append(cost({}))
+            shares[name].append(filtered / mean(bare[-2:]) - 1)
+    return {"without": round(median(bare), 2)} | {name: f"{median(shares[name]):+.1%}" for name in CHOICES}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("manifest", type=Path)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--streams", type=int, default=50)
+    parser.add_argument("--route", default="", help="only those with this in their name")
     options = parser.parse_args()
     lines = options.manifest.read_text(encoding="utf-8").splitlines()
     backend = Reader([word for line in lines for word in json.loads(line)["text"].split()], options.streams)
@@ -104,7 +111,7 @@ def main() -> None:
         path = Path(folder, "clip.flac")
         soundfile.write(path, clips[0], SAMPLE_RATE)
         # Every round reads the whole text.
-        arrays = list(islice(cycle(clips), 2 * backend.clip_count))
+        arrays = list(islice(cycle(clips), backend.clip_count))
         files, chunks = [path] * backend.clip_count, 400
 
         def live(filters: dict) -> None:
@@ -115,7 +122,11 @@ def main() -> None:
             "7 s FLAC files": (len(files) * WORDS_A_CLIP, partial(transcribe_all, recognizer, files)),
             "cache-aware streams": (options.streams * chunks // FRAMES_A_WORD, live),
         }
-        report = {name: least_costs(words, work, options.rounds) for name, (words, work) in routes.items()}
+        report = {
+            name: costs(words, work, options.rounds)
+            for name, (words, work) in routes.items()
+            if options.route in name
+        }
     print(json.dumps({"microseconds a word": report}))
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.tones import silent_levels, speak
 from tachy.audio.cutting import Cutter
-from tachy.filters.stage import WordStage
+from tachy.filters.stage import WordStage, in_every_word
 from tachy.live.listener import Heard
 from tachy.live.results import join_results
 from tachy.live.utterances import Utterances
@@ -23,8 +23,7 @@ class Pairs:
     first: str
     gap: float
 
-    def ignores(self, words, tentative):
-        return False
+    interest = staticmethod(in_every_word)
 
     def undecided(self, words, context):
         return int(words[-1].word == self.first and context.next_start - words[-1].end <= self.gap)

@@ -60,6 +60,7 @@ class Numerals(Glossary[Numeral | None]):
     def __init__(self, language: str | None) -> None:
         super().__init__(self._read)
         self._language = language or ""
+        self.digits = Glossary(lambda text: one.digits if (one := self[text]) else 0)
 
     def counted(self, words: Sequence[Word]) -> list[int]:
         """The places of the words that are numbers where they stand."""

@@ -24,9 +24,7 @@ class RedactionFilter:
     def __init__(self, language: str | None) -> None:
         load_number_words()
         self._numerals: Numerals = numerals(language)
-
-    def ignores(self, words: list[Word], tentative: bool) -> bool:
-        return not tentative and self._numerals.misses(words)
+        self.interest = self._numerals.digits.__getitem__
 
     def undecided(self, words: list[Word], context: Context) -> int:
         """A number that is still short waits even past `finalize`: it may be how a card number begins."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tachy.filters.rewriting import Glossary, folded, plain, runs_on, split_marks
-from tachy.filters.stage import Context
+from tachy.filters.stage import ENOUGH, Context, in_every_word
 from tachy.text.transcript import UNSPACED_SCRIPTS, Word, is_abbreviation, rewritten
 from tachy_engines.errors import OptionError
 
@@ -89,9 +89,7 @@ class ReplacementFilter:
         self._unfinished = {key[:length] for key in self._rules for length in range(1, len(key))}
         self._deletes = any(not rule.new for rules in self._rules.values() for rule in rules)
         self._openers = Glossary(self._opens)
-
-    def ignores(self, words: list[Word], tentative: bool) -> bool:
-        return not self._deletes and self._openers.misses(words)
+        self.interest = in_every_word if self._deletes else self._openers.__getitem__
 
     def undecided(self, words: list[Word], context: Context) -> int:
         held, matches = len(words), []
@@ -131,9 +129,9 @@ class ReplacementFilter:
             used = match.end
         return done + words[used:count], max(used, count)
 
-    def _opens(self, text: str) -> bool:
+    def _opens(self, text: str) -> int:
         key = _key(text)
-        return key in self._rules or key in self._unfinished
+        return ENOUGH if key in self._rules or key in self._unfinished else 0
 
     def _scan(self, words: list[Word]) -> Iterator[tuple[int, _Match | None, bool]]:
         """For each place where a match may start: the longest, and whether more words could lengthen it."""

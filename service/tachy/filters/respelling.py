@@ -1,16 +1,14 @@
 """Boosting's second stage, as a filter."""
 
 from tachy.boosting.respelling import Respeller, may_join
-from tachy.filters.stage import Context
+from tachy.filters.stage import Context, in_every_word
 from tachy.text.transcript import Word
 
 
 class RespellingFilter:
     def __init__(self, respeller: Respeller) -> None:
         self._respeller = respeller
-
-    def ignores(self, words: list[Word], tentative: bool) -> bool:
-        return False
+        self.interest = in_every_word
 
     def undecided(self, words: list[Word], context: Context) -> int:
         """The last words may still make one phrase with the next."""

@@ -32,10 +32,6 @@ class Glossary(dict[str, Meaning]):
             self[text] = meaning
         return meaning
 
-    def misses(self, words: Sequence[Word]) -> bool:
-        """Whether none of the words means anything."""
-        return not any(map(self.__getitem__, map(_text, words)))
-
     def places(self, words: Sequence[Word]) -> list[int]:
         """Where the words that mean something stand."""
         return list(compress(range(len(words)), map(self.__getitem__, map(_text, words))))
@@ -62,4 +58,5 @@ def plain(text: str) -> str:
 
 def runs_on(word: Word, next_start: float, pause: float = SEGMENT_PAUSE_SECONDS) -> bool:
     """No filter joins words across a pause, so a stream need not wait past one."""
-    return round(next_start - word.end, 3) < pause
+    gap = next_start - word[2]
+    return gap < pause - 0.001 or round(gap, 3) < pause

@@ -7,6 +7,7 @@ from text_to_num import text2num
 
 from tachy.filters.figures.phrase import Phrase
 from tachy.filters.number_words import values_of
+from tachy.filters.rewriting import Glossary
 
 
 class Language(NamedTuple):
@@ -32,6 +33,9 @@ LANGUAGES = {
 MILLION = 10**6
 _ENGLISH_NOUGHTS = ("oh", "o")
 _REPEATS = {"double": 2, "triple": 3}
+
+
+_SCALE_IN = Glossary(lambda word: [code for code, value in values_of(word).items() if value >= MILLION])
 
 
 class Number(NamedTuple):
@@ -121,7 +125,7 @@ def decimals(phrase: Phrase, start: int, language: Language) -> tuple[int, str]:
 
 def is_scale(word: str, language: Language) -> bool:
     """Million, billion and so on, which stay words after a short number."""
-    return values_of(word).get(language.code, 0) >= MILLION
+    return language.code in _SCALE_IN[word]
 
 
 def without_scale(phrase: Phrase, number: Number, language: Language) -> Number:

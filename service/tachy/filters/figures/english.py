@@ -6,6 +6,8 @@ from tachy.filters.figures.english_amounts import Amount, amount, as_count, is_n
 from tachy.filters.figures.english_ordinals import is_ordinal, read_ordinal
 from tachy.filters.figures.english_pairs import read_digits, read_pair
 from tachy.filters.figures.phrase import Phrase, Reading
+from tachy.filters.number_words import values_of
+from tachy.filters.rewriting import Glossary
 
 OPENERS = ("a", "oh", "o", "double", "triple", "point")
 """They start a number only if one follows."""
@@ -15,10 +17,18 @@ def starts_number(word: str) -> bool:
     return word in OPENERS or is_number(word.lstrip("$€£¥")) or is_ordinal(word)
 
 
+def _may_go_on(word: str) -> bool:
+    joins = word == "and" or word in words.DECADES
+    return joins or (word != "a" and starts_number(word)) or "en" in values_of(word)
+
+
+_MAY_GO_ON = Glossary(_may_go_on)
+
+
 def read_english(phrase: Phrase) -> Reading | None:
     first = phrase[0]
     if first == "a":
-        return _read_amount(phrase) if phrase[1] in words.SCALES else None
+        return _read_amount(phrase, amount(phrase, 0)) if phrase[1] in words.SCALES else None
     if first == "point":
         return _read_bare_decimal(phrase)
     if first in OPENERS:
@@ -26,7 +36,11 @@ def read_english(phrase: Phrase) -> Reading | None:
     if not first.isalpha():
         found = amount(phrase, 0)
         return found and (with_unit(phrase, found) or read_digits(phrase) or _read_mixed(phrase, found))
-    return read_pair(phrase) or read_digits(phrase) or read_ordinal(phrase) or _read_amount(phrase)
+    value = value_of(first, "en")
+    if value and value < 100 and not _MAY_GO_ON[phrase[1]]:  # Most numbers are one word, and need no grammar.
+        return _read_amount(phrase, Amount(1, value))
+    reading = read_pair(phrase) or read_digits(phrase) or read_ordinal(phrase)
+    return reading or _read_amount(phrase, amount(phrase, 0))
 
 
 def _read_mixed(phrase: Phrase, found: Amount) -> Reading | None:
@@ -47,8 +61,8 @@ def _read_bare_decimal(phrase: Phrase) -> Reading | None:
     return with_unit(phrase, Amount(end, 0, fraction)) or Reading(end, f"0{fraction}")
 
 
-def _read_amount(phrase: Phrase) -> Reading | None:
-    if not (found := amount(phrase, 0)):
+def _read_amount(phrase: Phrase, found: Amount | None) -> Reading | None:
+    if not found:
         return None
     if end := _end_of_words(phrase, found):
         return Reading(end, None)

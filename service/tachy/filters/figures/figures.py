@@ -13,7 +13,7 @@ from tachy.filters.figures.plain_numbers import read_plain
 from tachy.filters.number_words import load_number_words, values_of
 from tachy.filters.numerals import LOOKALIKES
 from tachy.filters.rewriting import Glossary, plain, runs_on
-from tachy.filters.stage import Context
+from tachy.filters.stage import ENOUGH, Context, Interest
 from tachy.text.language_detection import detect_language
 from tachy.text.transcript import Word, join_words
 
@@ -21,7 +21,8 @@ WORDS_BEFORE, PARTS_AFTER = 12, 5
 """What the language of a short number is judged by."""
 UNMISTAKABLE_LETTERS = 9
 _OTHER_ALPHABETS = re.compile("[\u0370-\u052f]")
-_JOINING = {word for language in LANGUAGES.values() for word in (language.conjunction, language.decimal_word)}
+_DECIMAL_WORDS = {language.decimal_word for language in LANGUAGES.values()}
+_JOINING = _DECIMAL_WORDS | {language.conjunction for language in LANGUAGES.values()}
 _JOINING |= {"percent", "per", *CURRENCIES, *(f"{name}s" for name in CURRENCIES)}
 
 
@@ -43,12 +44,9 @@ class FiguresFilter:
     def __init__(self, languages: tuple[str, ...]) -> None:
         """`languages` are those that the words may be in."""
         self._languages = languages
-        self._starts, self._goes_on = _glossaries(languages)
+        self._starts, self._goes_on, self.interest = _glossaries(languages)
         load_number_words()
         detect_language("one two three", languages)  # This loads the detector's model.
-
-    def ignores(self, words: list[Word], tentative: bool) -> bool:
-        return self._starts.misses(words)
 
     def undecided(self, words: list[Word], context: Context) -> int:
         return next((len(words) - first for first, _, _, wait in self._scan(words, context) if wait), 0)
@@ -123,8 +121,8 @@ def _is_unmistakable(phrase: Phrase, code: str, readings: dict[str, Reading]) ->
 
 
 @cache
-def _glossaries(languages: tuple[str, ...]) -> tuple[Glossary[_Start | None], Glossary[bool]]:
-    """The words that may start a number, and those that may be its second."""
+def _glossaries(languages: tuple[str, ...]) -> tuple[Glossary[_Start | None], Glossary[bool], Interest]:
+    """The words that may start a number, and those that may be its second. Then the filter's interest."""
     written = [code for code in LANGUAGES if code in languages]
     others = set(languages) - set(written)
 
@@ -140,6 +138,14 @@ def _glossaries(languages: tuple[str, ...]) -> tuple[Glossary[_Start | None], Gl
         foreign = _OTHER_ALPHABETS.search(word) or (word not in LOOKALIKES and others.intersection(spelled))
         return _Start((), False) if others and foreign else None
 
-    return Glossary(start), Glossary(
-        lambda text: bool(start(text)) or plain(text).partition("-")[0] in _JOINING
-    )
+    def goes_on(text: str) -> bool:
+        return bool(start(text)) or plain(text).partition("-")[0] in _JOINING
+
+    def interest(text: str) -> int:
+        """Two words like "a", "oh" and "un" make no number."""
+        found, word = start(text), plain(text)
+        if word in _DECIMAL_WORDS:
+            return ENOUGH
+        return 0 if not found else 1 if found.needs_more and not word[0].isdigit() else ENOUGH
+
+    return Glossary(start), Glossary(goes_on), Glossary(interest).__getitem__
