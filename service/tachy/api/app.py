@@ -15,7 +15,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from tachy.api import page, token_routes
+from tachy.api import page, subtitles, token_routes
 from tachy.api.deepgram import prerecorded
 from tachy.api.deepgram.live import ListenSession
 from tachy.api.middleware import ExchangeMiddleware, exchange_of
@@ -98,7 +98,7 @@ def _routes(service: Service) -> list[BaseRoute]:
         route("GET", "/openapi.json", _spec),
         route("GET", "/", page.show_file),
         route("GET", "/page/{name}", page.show_file),
-        route("POST", "/subtitles", page.write_subtitles),
+        route("POST", "/subtitles", subtitles.write_subtitles),
     ]
 
 

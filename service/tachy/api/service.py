@@ -64,6 +64,8 @@ class Service:
         """For each open socket, a call that makes it send its last words and close."""
         self.jobs: set[Callable[[], object]] = set()
         """For each request whose body has been read, a call that cancels its work."""
+        self.large_work = asyncio.Lock()
+        """For what would take much memory if many clients asked at once."""
         self._overdue = False
         self._open_recognizer = open_recognizer
         self._opening: Future[Recognizer] = Future()

@@ -15,7 +15,8 @@ _REFUSALS = {
     "400": "The audio or an option is bad",
     "401": "The API key is missing or wrong",
     "403": "The page's origin is not allowed",
-    "408": "The upload stalled",
+    "408": "The upload stalled, or is too slow",
+    "414": "The URL is past a limit",
     "413": "The upload or its audio is past a limit",
     "422": "The model's numbers overflowed on this audio",
     "415": "The body has a Content-Encoding",
@@ -52,6 +53,7 @@ INTEGER: Schema = {"type": "integer"}
 _SPEAKERS = TEXT | {"description": "auto, or the number of speakers", "pattern": "^(auto|[0-9]+)$"}
 _SPAN = {"start": NUMBER, "end": NUMBER}
 _OPENAI_ERROR = _record({"error": _record({"message": TEXT, "type": TEXT, "code": TEXT})})
+_DEEPGRAM_ERROR = _record({"err_code": TEXT, "err_msg": TEXT, "request_id": TEXT})
 
 
 def _transcriptions() -> Schema:
@@ -117,14 +119,41 @@ def _listen() -> Schema:
             "results": _record({"channels": channels}, utterances=_list(alternative)),
         }
     )
-    error = _record({"err_code": TEXT, "err_msg": TEXT, "request_id": TEXT})
     return {
         "summary": "Transcribe a file, in Deepgram's protocol",
         "operationId": "listen",
         "parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in query.items()],
         "requestBody": {"required": True} | _content({"application/octet-stream": AUDIO}),
-        "responses": {"200": _answer("The transcript", answer)} | _refusals(error),
+        "responses": {"200": _answer("The transcript", answer)} | _refusals(_DEEPGRAM_ERROR),
     }
+
+
+def _token_route(summary: str, asked: Schema, answer: Schema, error: Schema) -> Schema:
+    return {
+        "summary": summary,
+        "requestBody": _content({"application/json": asked}),
+        "responses": {"200": _answer("The token", answer)} | _refusals(error, "400", "401", "403", "413"),
+    }
+
+
+def _token_routes() -> Schema:
+    secret = _token_route(
+        "Exchange the key for a short-lived token, in OpenAI's protocol",
+        _record(
+            {},
+            expires_after=_record({}, seconds=NUMBER | {"minimum": 10, "maximum": 7200}),
+            session={"type": "object"},
+        ),
+        _record({"value": TEXT, "expires_at": NUMBER, "session": {"type": "object"}}),
+        _OPENAI_ERROR,
+    )
+    grant = _token_route(
+        "Exchange the key for a short-lived token, in Deepgram's protocol",
+        _record({}, ttl_seconds=NUMBER | {"minimum": 1, "maximum": 3600}),
+        _record({"access_token": TEXT, "expires_in": NUMBER}),
+        _DEEPGRAM_ERROR,
+    )
+    return {"/v1/realtime/client_secrets": {"post": secret}, "/v1/auth/grant": {"post": grant}}
 
 
 def openapi_spec(version: str) -> Schema:
@@ -136,6 +165,7 @@ def openapi_spec(version: str) -> Schema:
     paths = {
         "/v1/audio/transcriptions": {"post": _transcriptions()},
         "/v1/listen": {"post": _listen()},
+        **_token_routes(),
         "/v1/models": {"get": {"responses": {"200": models} | _refusals(_OPENAI_ERROR, "401", "403", "503")}},
         "/health": {
             "get": {

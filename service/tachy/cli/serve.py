@@ -87,7 +87,7 @@ def serve(
     settings = read_settings(**given | {"allow_origin": allow_origin or None})
     model, device, engine = choice
     if workers is None:
-        first, *others = resolve_devices(device)
+        first, *others = resolve_devices(device, engine.precision)
         device, workers = device if others else first, default_workers(first)
     open_recognizer = partial(load, model, device, **asdict(engine))
     if workers == 1:
