@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
@@ -16,14 +15,13 @@ from tachy_engines.errors import ModelError
 Stored = dict[str, NDArray[Any]]
 """Views of mapped files, with the files' own types and strides."""
 
-DTYPES: dict[str, np.dtype[Any]] = {
-    "F64": np.dtype("<f8"),
-    "F32": np.dtype("<f4"),
-    "F16": np.dtype("<f2"),
-    "BF16": np.dtype(ml_dtypes.bfloat16),
-    "I64": np.dtype("<i8"),
-    "I32": np.dtype("<i4"),
-}
+DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "bfloat16", "I64": "<i8", "I32": "<i4"}
+
+
+def stored_dtype(name: str) -> np.dtype[Any]:
+    if name == "BF16":
+        import ml_dtypes  # noqa: F401  It gives NumPy the type, and takes a second to import.
+    return np.dtype(DTYPES[name])
 
 
 class LazyWeights(Mapping[str, NDArray[np.float32]]):
@@ -74,6 +72,6 @@ def read_safetensors(path: Path) -> Stored:
         if entry["dtype"] not in DTYPES:
             raise ModelError(f"{name} is stored as {entry['dtype']}. Use a checkpoint that is not quantised.")
         stored[name] = np.ndarray(
-            entry["shape"], DTYPES[entry["dtype"]], data, start + entry["data_offsets"][0]
+            entry["shape"], stored_dtype(entry["dtype"]), data, start + entry["data_offsets"][0]
         )
     return stored

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tachy_engines.checkpoints.tensors import DTYPES, Stored
+from tachy_engines.checkpoints.tensors import Stored, stored_dtype
 from tachy_engines.errors import ModelError
 
 MAX_PICKLE_BYTES = 16 << 20
@@ -94,7 +94,7 @@ def _unpickle(record: memoryview) -> Any:
 def _view(name: str, tensor: _Tensor, data: memoryview, records: dict[str, zipfile.ZipInfo]) -> NDArray[Any]:
     if not isinstance(name, str) or not isinstance(tensor, _Tensor):
         raise ValueError(f"{name!r} is not a tensor")
-    dtype, storage = DTYPES[tensor.storage[0]], _record(data, records[f"data/{tensor.storage[1]}"])
+    dtype, storage = stored_dtype(tensor.storage[0]), _record(data, records[f"data/{tensor.storage[1]}"])
     size = dtype.itemsize
     # NumPy refuses a view that reaches outside its storage, but not one that repeats it without end.
     if math.prod(map(int, tensor.shape)) * size > len(storage):
