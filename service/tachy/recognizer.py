@@ -38,7 +38,7 @@ def load(model: str | Path = DEFAULT_MODEL, device: str = "auto", **engine: Any)
     The keywords are the fields of `EngineOptions`: `precision`, `max_streams` and so on.
     """
     options = EngineOptions(**engine)
-    devices = resolve_devices(device)
+    devices = resolve_devices(device, options.precision)
     checkpoint = with_chunk_size(load_checkpoint(model), options.chunk_ms)
     has_head = head_for(checkpoint) is not None
     scheduler = Scheduler([partial(open_backend, checkpoint, name, options) for name in devices])

@@ -11,7 +11,7 @@ import pytest
 from support.reference_text import decode
 from support.servers import wait_until
 from support.tiny_models import OPTIONS, babble, tiny_model
-from support.tones import BeepBackend, beeps
+from support.tones import SENTENCE, BeepBackend, beeps, said_by
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Priority, Scheduler
 from tachy.server.remote.counters import HostValue, SharedCounters
@@ -56,6 +56,13 @@ def test_files_and_streams_give_what_they_give_in_one_process(kind):
             # Which windows share a batch is a matter of timing, and moves the last digits.
             confidences = [word.confidence for word in expected]
             assert [word.confidence for word in words] == pytest.approx(confidences, abs=1e-4)
+
+
+def test_voices_cross_only_for_a_clip_that_asks():
+    with proxies(BeepBackend(voiced=True).recognizer()) as (remote,):
+        call = np.concatenate([said_by(n, beeps(SENTENCE, SENTENCE, 1)) for n in (1, 0)])
+        assert [word.speaker for word in remote.transcribe(call, speakers=2).words] == [0] * 8 + [1] * 8
+        assert not hasattr(remote.scheduler.submit(Clip(call)).result(20), "voices")
 
 
 def test_a_graph_crosses_once_and_is_dropped_with_its_original():

@@ -273,6 +273,32 @@ def test_live_prints_words_before_the_pipe_closes():
         assert process.wait() == 130
 
 
+@pytest.mark.parametrize("raw", [[], ["--encoding", "s16"]], ids=["wav", "raw"])
+def test_ctrl_c_keeps_the_stream_under_way_in_its_output(raw):
+    command = [*TACHY, "transcribe", "--live", "-", "--output", "notes.jsonl", *raw]
+    with interruptible(command, stdin=subprocess.PIPE) as process:
+        # The write returns only when all but a pipe's few seconds have been taken.
+        process.stdin.write(plain(babble(1, seconds=12), 16_000, "RAW" if raw else "WAV", "PCM_16"))
+        process.stdin.flush()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    (line,) = records(Path("notes.jsonl").read_text())
+    assert line["duration"] > 8 and line["words"][-1]["end"] > line["duration"] - 2
+
+
+@pytest.mark.parametrize("kind", ["WAV", "AIFF"])
+def test_a_live_pipe_with_an_output_takes_what_cannot_be_streamed_too(kind):
+    run = tachy(
+        "transcribe", "--live", "-", "-o", "notes.txt", stdin=plain(babble(1), 16_000, kind, "PCM_16")
+    )
+    assert run.exit_code == 0
+    assert (
+        Path("notes.txt").read_text().split() == tachy("transcribe", "--live", "clips/1.wav").stdout.split()
+    )
+    failed = tachy("transcribe", "--live", "-", "-o", "other.txt", stdin=b"not sound " * 50)
+    assert failed.exit_code == 1 and "not audio" in failed.stderr
+
+
 @pytest.mark.parametrize(("data", "cause"), [(bytes(9999), "state their encoding"), (b"", "Nothing came")])
 def test_live_refuses_a_pipe_that_it_cannot_read(data, cause):
     run = tachy("transcribe", "--live", "-", stdin=data)

@@ -1,12 +1,14 @@
 """Segments and subtitles."""
 
 import re
+import sys
 from itertools import accumulate
 
 import numpy as np
 import pytest
 
 from tachy import Transcript, Word, to_srt, to_vtt
+from tachy.text.subtitles import subtitles
 from tachy.text.transcript import combine_channels, join_words
 
 
@@ -151,6 +153,63 @@ def test_text_is_never_taken_for_markup():
     said = transcript(timed("<b>a&b {\\an8} -->"))
     assert "&lt;b&gt;a&amp;b {\\an8} --&gt;" in to_vtt(said)
     assert not re.search("[<>{}]", to_srt(said).split("\n")[2])
+
+
+@pytest.mark.parametrize("write", [to_srt, to_vtt])
+def test_control_characters_do_not_pass(write):
+    texts = ["\x1b[31mred\x00", "\x07", "a\u202eb\x9b", "two\n\nlines\ud800", "می\u200cرود", "中 文"]
+    words = [Word(text, place / 4, (place + 1) / 4, 1) for place, text in enumerate(texts)]
+    ((*_, lines),) = cues(write(transcript(words)))
+    assert lines == ["[31mred ab two lines می\u200cرود 中文"]
+
+
+def said(text, speaker, start):
+    return [word._replace(speaker=speaker) for word in timed(text, start)]
+
+
+def test_a_cue_names_its_speaker_and_never_has_two():
+    talk = transcript(said("and then we", 0, 0) + said("no", 1, 0.9) + said("left " * 12, 0, 1.2))
+    assert [lines for *_, lines in cues(to_srt(talk))][:2] == [
+        ["[Speaker 0] and then we"],
+        ["[Speaker 1] no"],
+    ]
+    assert [lines[0][:13] for *_, lines in cues(to_vtt(talk))] == [f"<v Speaker {n}>" for n in (0, 1, 0)]
+    assert max(len(line) for *_, lines in cues(to_srt(talk)) for line in lines) <= 42
+
+
+def test_a_given_name_stays_text_however_long():
+    talk = transcript(said("Yes.", 0, 0) + said("No.", 1, 1) + said("Well.", 2, 2))
+    names = {0: "<b>A&B\n\n--> \x1b{x}", 1: "n" * 100, 2: " "}
+    assert [lines for *_, lines in cues(to_vtt(talk, names))] == [
+        ["<v &lt;b&gt;A&amp;B --&gt; {x}>Yes."],
+        [f"<v {'n' * 100}>No."],
+        ["<v Speaker 2>Well."],
+    ]
+    assert [lines for *_, lines in cues(to_srt(talk, names))][:2] == [
+        ["[\u2039b\u203aA&B --\u203a (x)] Yes."],
+        [f"[{'n' * 100}] No."],
+    ]
+
+
+@pytest.mark.parametrize(("text", "pace"), [("word", 0.3), ("a", 0), ("中", 0.01), ("No.", 0.3)])
+def test_the_work_is_linear_in_the_words_and_can_be_stopped(text, pace):
+    def steps(count):
+        """The lines of Python that are run, and into how many parts `on_progress` divides them."""
+        long, counts = transcript(timed(f"{text} " * count, pace=pace)), [0]
+
+        def trace(*_):
+            counts[-1] += 1
+            return trace
+
+        sys.settrace(trace)
+        try:
+            subtitles(long, "srt", on_progress=lambda: counts.append(0))
+        finally:
+            sys.settrace(None)
+        return sum(counts), len(counts)
+
+    (few, _), (many, calls) = steps(300), steps(2100)
+    assert many < 8 * few and many < 700 * 2100 and calls > 2
 
 
 def test_channels_are_labelled_and_each_turn_stays_whole():

@@ -3,7 +3,7 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from tachy.audio import SAMPLE_RATE, AudioError, AudioLimits, AudioSource, LiveDecoder
@@ -20,19 +20,29 @@ from tachy_engines.errors import TachyError
 log = logging.getLogger("tachy")
 
 
-def piped_blocks(decoder: LiveDecoder, limits: AudioLimits, name: str) -> Iterator[Samples]:
-    """Standard input, as it arrives."""
+def piped_bytes(limits: AudioLimits, head: bytes = b"") -> Iterator[bytes]:
+    """Standard input, as it arrives, after the `head` that has been read already."""
     # Unbuffered: a read returns what there is, and holds no lock that would block the interpreter's exit.
     pipe = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
-    size = samples = 0
-    while data := pipe.read(1 << 13):
+    size = 0
+    while data := head or pipe.read(1 << 13):
         limits.check_bytes(size := size + len(data))
-        block = decoder.feed(data)
-        limits.check_seconds((samples := samples + len(block)) / SAMPLE_RATE)
-        yield block
+        head = b""
+        yield data
     if not size:
         raise AudioError("Nothing came on standard input. Check the program that writes to it.")
+
+
+def decoded_blocks(decoder: LiveDecoder, pieces: Iterable[bytes], limits: AudioLimits) -> Iterator[Samples]:
+    samples = 0
+    for block in map(decoder.feed, pieces):
+        limits.check_seconds((samples := samples + len(block)) / SAMPLE_RATE)
+        yield block
     yield decoder.finish()
+
+
+def piped_blocks(decoder: LiveDecoder, limits: AudioLimits, name: str) -> Iterator[Samples]:
+    yield from decoded_blocks(decoder, piped_bytes(limits), limits)
     for warning in decoder.warnings:
         log.warning("%s: %s", name, warning)
 
@@ -44,8 +54,10 @@ def file_blocks(source: AudioSource, request: RequestOptions, name: str) -> Iter
         log.warning("%s: %s", name, warning)
 
 
-def follow(stream: Stream, blocks: Iterator[Samples], name: str, as_json: bool) -> bool:
-    """Print words once they are settled. False if the audio failed. Ctrl-C still gives the last words."""
+def listen(
+    stream: Stream, blocks: Iterator[Samples], on_result: Callable[[LiveResult], None]
+) -> AudioError | None:
+    """Gives the audio's failure, if any. Ctrl-C is raised only after the last words."""
     errors: list[AudioError] = []
 
     def feed() -> None:
@@ -60,21 +72,29 @@ def follow(stream: Stream, blocks: Iterator[Samples], name: str, as_json: bool) 
             stream.fail(error)
         stream.finish()
 
-    printer, known_warnings = _Printer(name, as_json), len(stream.warnings)
     threading.Thread(target=feed, name="tachy-live-input", daemon=True).start()
     try:
-        printer.print_all(stream)
+        for result in stream:
+            on_result(result)
     except KeyboardInterrupt:
         stream.finish()
-        printer.print_all(stream)
+        for result in stream:
+            on_result(result)
         raise
+    return errors[0] if errors else None
+
+
+def follow(stream: Stream, blocks: Iterator[Samples], name: str, as_json: bool) -> bool:
+    """Print words once they are settled. False if the audio failed."""
+    printer, known_warnings = _Printer(name, as_json), len(stream.warnings)
+    error = listen(stream, blocks, printer.print)
     for warning in stream.warnings[known_warnings:]:
         log.warning("%s: %s", name, warning)
-    for error in errors:
+    if error:
         log.error("%s: %s", name, error)
         if as_json:
             printer.output.write(json_line({"audio_filepath": name, "error": str(error)}))
-    return not errors
+    return not error
 
 
 class _Printer:
@@ -88,9 +108,8 @@ class _Printer:
         self._in_line = False
         self._voice: str | None = None
 
-    def print_all(self, stream: Stream) -> None:
-        for result in stream:
-            self.output.write(self._json(result) if self._as_json else self._text(result).encode())
+    def print(self, result: LiveResult) -> None:
+        self.output.write(self._json(result) if self._as_json else self._text(result).encode())
 
     def _json(self, result: LiveResult) -> bytes:
         if not (result.is_final and result.words):

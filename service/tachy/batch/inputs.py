@@ -87,6 +87,11 @@ def _items_of(path: str) -> list[Item]:
     return [Item(path, path)]
 
 
+def piped_recording() -> list[Item]:
+    """For raw samples, which may start as a manifest does."""
+    return _identified([Item(STDIN, _piped())])
+
+
 def stdin_is_piped() -> bool:
     return sys.stdin is not None and not sys.stdin.isatty()
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tachy.audio.conform import Samples
     from tachy.batch.inputs import Item
     from tachy.batch.output import Output
+    from tachy.batch.piped import PipedStream
+    from tachy.batch.runner import Transcriber
     from tachy.pipeline.request import RequestOptions
 
 OutputFormat = Literal["text", "jsonl", "srt", "vtt"]
@@ -64,12 +66,13 @@ def transcribe(
 ) -> None:
     """Transcribe recordings of any format and length."""
     from tachy.batch.follow import file_blocks, piped_blocks
-    from tachy.batch.inputs import STDIN, list_inputs, stdin_is_piped
+    from tachy.batch.inputs import STDIN, list_inputs, piped_recording, stdin_is_piped
     from tachy.batch.output import format_of, open_output
+    from tachy.batch.piped import PipedStream
 
     chosen = format or format_of(output)
     as_spoken = live and output in (None, "-") and chosen in ("text", "jsonl")
-    piped = as_spoken and paths == [STDIN] and stdin_is_piped()
+    piped = live and paths == [STDIN] and stdin_is_piped()
     if live and request.channels == "separate":
         raise OptionError("A live stream has one channel. Leave out --live or --channels separate.")
     if live and ray is not None:
@@ -77,23 +80,26 @@ def transcribe(
     if overwrite and not output:
         raise OptionError("--overwrite has nothing to replace. Give --output too.")
     if (encoding and not piped) or (sample_rate is not None and not encoding):
-        raise OptionError(
-            "Raw samples need --encoding and `--live -`, and give text or jsonl on standard output."
-        )
+        raise OptionError("Raw samples need --encoding and `--live -`, with the samples piped in.")
 
-    items = [] if piped else list_inputs(paths)
-    if piped:
+    items = piped_recording() if piped and (as_spoken or encoding) else list_inputs(paths)
+    if piped and as_spoken:
         blocks = piped_blocks(_decoder(encoding, sample_rate, request), request.limits, STDIN)
         succeeded = _follow(choice, request, blocks, STDIN, chosen == "jsonl")
     elif as_spoken and chosen == "text" and len(items) == 1 and (source := items[0].source) is not None:
         name = items[0].described
         succeeded = _follow(choice, request, file_blocks(source, request, name), name, False)
     else:
-        opener = partial(recognition.open_transcriber, choice, request, live, ray)
+        opener, pipe = partial(recognition.open_transcriber, choice, request, live, ray), None
+        if piped and len(items) == 1 and not items[0].place:  # A manifest's line has a place.
+            pipe = PipedStream(_decoder(encoding, sample_rate, request), peeked=not encoding)
+            opener = partial(_open_piped, choice, request, pipe)
         settings = _settings(choice.model, request, live)
         given = [*paths, *map(str, context.params["boost_file"] or ())]
         with closing(open_output(output, items, chosen, settings, overwrite, given)) as results:
             succeeded = _run(items, results, opener)
+        if pipe and pipe.interrupted:
+            raise KeyboardInterrupt
     if not succeeded:
         raise typer.Exit(options.SOME_INPUT_FAILED)
 
@@ -122,6 +128,14 @@ def _run(items: Sequence["Item"], output: "Output", open_transcriber: "recogniti
             speed(summary.audio_seconds, summary.wall_seconds),
         )
     return not summary.failed
+
+
+@contextmanager
+def _open_piped(
+    choice: ModelChoice, request: "RequestOptions", pipe: "PipedStream"
+) -> Iterator[tuple["Transcriber", str]]:
+    with recognition.open_recognizer(choice) as recognizer:
+        yield partial(pipe.results, recognizer, request), ", ".join(recognizer.scheduler.devices)
 
 
 def _follow(

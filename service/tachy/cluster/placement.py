@@ -17,7 +17,7 @@ class Placement(ModelChoice):
     def of(cls, model: str, device: str, engine: EngineOptions) -> Self:
         device = checked_device(device)
         if device == "auto":
-            device = "cuda" if ray.cluster_resources().get("GPU") else "cpu"
+            device = "cuda" if ray.cluster_resources().get("GPU") and engine.precision != "int8" else "cpu"
         if device == "cpu":
             # Left alone, every replica on a node would use all of its cores.
             engine = replace(engine, threads=engine.threads or 1)

@@ -78,4 +78,4 @@ def _labels(channels: Sequence[tuple[list[Word], Voiceprints]], count: int | Non
 
 
 def _end_to_end(blocks: Sequence[Voiceprints]) -> Voiceprints:
-    return Voiceprints(*map(np.concatenate, zip(*blocks, strict=True)))  # type: ignore[arg-type]
+    return Voiceprints(*map(np.concatenate, zip(*blocks, strict=True)))
