@@ -1,51 +1,40 @@
 """Which devices there are, and opening a model on one."""
 
-import ctypes
 import importlib.util
 import logging
 import re
-import sys
 
 from tachy_engines.backend import Backend
 from tachy_engines.cache import cache_in_use
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import with_chunk_size
+from tachy_engines.cuda.hardware import find_hardware
+from tachy_engines.cuda.runtime_choice import MODULES, NAMES, chosen_runtime, install_hint
 from tachy_engines.errors import DeviceError, OptionError
 from tachy_engines.options import INT8_NEEDS_CPU, EngineOptions, Precision
 from tachy_engines.plan_folder import with_built_options
 
 log = logging.getLogger("tachy")
 
-GPU_INSTALL_HINT = (
-    "In tachy's folder run `pip install '.[gpu]'` (TensorRT) or `pip install '.[rtx]'` (TensorRT-RTX)."
-)
-
 
 def gpu_count() -> int:
-    """Asks the driver itself, so that it works without the GPU packages."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return 0
-    count = ctypes.c_int(0)
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return 0
-    return count.value
+    return len(find_hardware().cards)
 
 
-def missing_gpu_packages() -> list[str]:
+def missing_gpu_packages() -> str | None:
+    """What is missing, and how to install it."""
+
     def installed(module: str) -> bool:
         try:
             return importlib.util.find_spec(module) is not None
         except ModuleNotFoundError:
             return False
 
-    found = {
-        "TensorRT": installed("tensorrt") or installed("tensorrt_rtx"),
-        "pycuda": installed("pycuda"),
-        "cuda-bindings": installed("cuda.bindings"),
-    }
-    return [name for name, present in found.items() if not present]
+    runtime = chosen_runtime()
+    modules = {NAMES[runtime]: MODULES[runtime], "pycuda": "pycuda", "cuda-bindings": "cuda.bindings"}
+    if missing := [name for name, module in modules.items() if not installed(module)]:
+        return f"The GPU needs {' and '.join(missing)}. {install_hint(runtime)}"
+    return None
 
 
 def resolve_devices(device: str, precision: Precision | None = None) -> list[str]:
@@ -60,14 +49,15 @@ def resolve_devices(device: str, precision: Precision | None = None) -> list[str
         raise OptionError(f"Unknown device {device!r}. Use auto, cpu, cuda, cuda:1, cuda:0,1 or cuda:all.")
     if precision == "int8":
         raise OptionError(INT8_NEEDS_CPU)
-    count = gpu_count()
+    hardware = find_hardware()
+    count = len(hardware.cards)
     if count == 0:
         raise DeviceError("No NVIDIA GPU was found. Check the driver with nvidia-smi, or use --device cpu.")
-    if missing := missing_gpu_packages():
-        raise DeviceError(f"The GPU needs {' and '.join(missing)}. {GPU_INSTALL_HINT}")
     indices = range(count) if match[1] == "all" else [int(index) for index in (match[1] or "0").split(",")]
     if max(indices) >= count:
         raise DeviceError(f"There is no cuda:{max(indices)}. Use an index from 0 to {count - 1}.")
+    if fault := next(filter(None, map(hardware.too_old, indices)), None) or missing_gpu_packages():
+        raise DeviceError(f"{fault} --device cpu needs no GPU.")
     return [f"cuda:{index}" for index in indices]
 
 
@@ -79,19 +69,17 @@ def resolve_one_device(device: str, precision: Precision | None = None) -> str:
 
 
 def _best_device(precision: Precision | None) -> str:
-    if gpu_count() == 0:
+    hardware = find_hardware()
+    if not hardware.cards:
         return "cpu"
     if precision == "int8":
         log.warning("Using the CPU, as int8 does not run on a GPU. Leave out the precision to use the GPU.")
         return "cpu"
-    if missing := missing_gpu_packages():
-        log.warning(
-            "Using the CPU: there is an NVIDIA GPU, but it needs %s. %s",
-            " and ".join(missing),
-            GPU_INSTALL_HINT,
-        )
+    usable = hardware.usable()
+    if fault := missing_gpu_packages() if usable else hardware.too_old(0):
+        log.warning("Using the CPU, though there is an NVIDIA GPU. %s", fault)
         return "cpu"
-    return "cuda:0"
+    return f"cuda:{usable[0]}"
 
 
 def open_backend(checkpoint: Checkpoint, device: str, options: EngineOptions) -> Backend:

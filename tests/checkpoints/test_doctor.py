@@ -7,6 +7,7 @@ from tachy.cli import app
 from tachy.cli.doctor import _advice
 from tachy_engines import devices
 from tachy_engines.checkpoints import DEFAULT_MODEL
+from tachy_engines.cuda.hardware import Card, Hardware, find_hardware
 
 
 def report(cache):
@@ -19,7 +20,7 @@ def test_versions_and_caches(tmp_path):
     text = report(tmp_path / "cache")
     for words in (version("tachy"), f"onnxruntime {version('onnxruntime')}", str(tmp_path), DEFAULT_MODEL):
         assert words in text
-    assert f"Usable GPUs   {devices.gpu_count()}" in text
+    assert f"Usable GPUs   {len(find_hardware().usable())}" in text
     assert "cannot be written" not in text and not (tmp_path / "cache").exists()
 
 
@@ -29,17 +30,18 @@ def test_a_cache_that_cannot_be_written(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cuda", "gpus", "missing", "words"),
+    ("cuda", "cards", "missing", "words"),
     [
-        (None, 0, [], "runs on the CPU"),
-        ((13, 0), 0, [], "CUDA_VISIBLE_DEVICES"),
-        ((12, 4), 1, [], "driver 580"),
-        ((13, 0), 1, ["pycuda"], "needs pycuda. In tachy's folder run `pip install"),
+        (None, [], None, "runs on the CPU"),
+        ((13, 0), [], None, "CUDA_VISIBLE_DEVICES"),
+        ((12, 4), [Card("L4", 89)], None, "driver 580"),
+        ((13, 0), [Card("P100", 60)], None, "compute capability 6.0"),
+        ((13, 0), [Card("L4", 89)], "The GPU needs pycuda.", "needs pycuda"),
     ],
 )
-def test_advice(monkeypatch, cuda, gpus, missing, words):
+def test_advice(monkeypatch, cuda, cards, missing, words):
     monkeypatch.setattr(devices, "missing_gpu_packages", lambda: missing)
-    advice = " ".join(_advice(cuda, gpus))
+    advice = " ".join(_advice(Hardware(cuda, cards)))
     assert words in advice and "in place" not in advice
 
 

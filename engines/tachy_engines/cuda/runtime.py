@@ -9,20 +9,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tachy_engines.cuda.runtime_choice import MODULES, chosen_runtime
+from tachy_engines.cuda.hardware import TURING
+from tachy_engines.cuda.runtime_choice import MODULES, NAMES, chosen_runtime, way_out
 from tachy_engines.errors import DeviceError
 from tachy_engines.options import Precision
 
 log = logging.getLogger("tachy")
 
-IS_RTX = chosen_runtime() == "rtx"
-trt: Any = importlib.import_module(MODULES[chosen_runtime()])
-RUNTIME = f"{'TensorRT-RTX' if IS_RTX else 'TensorRT'} {trt.__version__}"
-WAY_OUT = (
-    "Run `tachy doctor`. To try the other runtime, set "
-    f"TACHY_RUNTIME={'tensorrt' if IS_RTX else 'rtx'}, which `scripts/run` also installs."
-)
-TURING = 75
+_CHOSEN = chosen_runtime()
+IS_RTX = _CHOSEN == "rtx"
+WAY_OUT = way_out(_CHOSEN)
+try:
+    trt: Any = importlib.import_module(MODULES[_CHOSEN])
+except ImportError as error:
+    raise DeviceError(f"{NAMES[_CHOSEN]} is installed but does not load ({error}). {WAY_OUT}") from error
+RUNTIME = f"{NAMES[_CHOSEN]} {trt.__version__}"
 _TF32 = "NVIDIA_TF32_OVERRIDE"
 _ENVIRONMENT_LOCK = threading.Lock()
 

@@ -7,6 +7,8 @@ from tachy_engines.errors import OptionError
 
 MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx"}
 """For each value of TACHY_RUNTIME, in order of preference."""
+NAMES = {"tensorrt": "TensorRT", "rtx": "TensorRT-RTX"}
+_EXTRAS = {"tensorrt": "gpu", "rtx": "rtx"}
 
 
 def chosen_runtime() -> str:
@@ -19,6 +21,19 @@ def chosen_runtime() -> str:
     if name not in MODULES:
         raise OptionError(f"TACHY_RUNTIME is {name!r}. Use tensorrt or rtx, or leave it out.")
     return name
+
+
+def install_hint(runtime: str) -> str:
+    return f"In tachy's folder run `python scripts/install-gpu {_EXTRAS[runtime]}`."
+
+
+def way_out(runtime: str) -> str:
+    """For the end of an error that `runtime` gave."""
+    (other,) = MODULES.keys() - {runtime}
+    return (
+        f"Run `tachy doctor`. To try {NAMES[other]} instead, set TACHY_RUNTIME={other}: `scripts/run` then "
+        f"installs it, and so does `python scripts/install-gpu {_EXTRAS[other]}`."
+    )
 
 
 def portable_asked() -> bool:

@@ -1,19 +1,16 @@
 """`tachy doctor`: what this machine has, and what it lacks. It loads no model and uses no network."""
 
-import ctypes
 import os
 import platform
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from importlib.metadata import distributions
 from pathlib import Path
 
 from tachy_engines.cache import cache_root
-
-OLDEST_CUDA = 13
-"""The GPU extras are built for CUDA 13, which came with driver 580."""
+from tachy_engines.cuda.hardware import Hardware, find_hardware
+from tachy_engines.cuda.runtime_choice import NAMES, chosen_runtime
 
 _PACKAGES = {
     "CPU runtime": ("onnxruntime", "onnx"),
@@ -25,10 +22,9 @@ _PACKAGES = {
 
 def doctor() -> None:
     """Report the driver, GPUs, runtimes, versions and caches, and what to install."""
-    from tachy_engines.devices import gpu_count
-
     installed = {(d.name or "").lower().replace("_", "-"): d.version for d in distributions()}
-    cuda, gpus = _driver_cuda_version(), gpu_count()
+    hardware = find_hardware()
+    cuda = hardware.cuda
     cards = _query_cards() if cuda else []
     rows = [
         ("tachy", installed.get("tachy", "not installed as a package")),
@@ -38,13 +34,13 @@ def doctor() -> None:
             ("GPU", f"{name}, compute capability {level}, {free} free of {total}")
             for _, name, level, free, total in cards
         ),
-        ("Usable GPUs", str(gpus)),
+        ("Usable GPUs", str(len(hardware.usable()))),
         *((label, _versions(installed, names)) for label, names in _PACKAGES.items()),
         *_caches(),
     ]
     for label, value in rows:
         print(f"{label:<14}{value}")
-    print(*("", *_advice(cuda, gpus), *_cache_advice()), sep="\n")
+    print(*("", *_advice(hardware), *_cache_advice()), sep="\n")
 
 
 def _versions(installed: dict[str, str], names: tuple[str, ...]) -> str:
@@ -59,16 +55,6 @@ def _versions(installed: dict[str, str], names: tuple[str, ...]) -> str:
         ]
         parts += found or [f"no {name}"]
     return ", ".join(parts)
-
-
-def _driver_cuda_version() -> tuple[int, int] | None:
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return None
-    version = ctypes.c_int(0)
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    return version.value // 1000, version.value % 1000 // 10
 
 
 def _query_cards() -> list[list[str]]:
@@ -105,21 +91,21 @@ def _caches() -> Iterator[tuple[str, str]]:
         yield "Model", f"{name}: {'downloaded' if cached else 'not downloaded yet'}"
 
 
-def _advice(cuda: tuple[int, int] | None, gpus: int) -> Iterator[str]:
-    from tachy_engines.devices import GPU_INSTALL_HINT, missing_gpu_packages
+def _advice(hardware: Hardware) -> Iterator[str]:
+    from tachy_engines.devices import missing_gpu_packages
 
-    if cuda is None:
+    if hardware.cuda is None:
         yield "There is no NVIDIA driver, so tachy runs on the CPU, which needs nothing more."
         yield "If there is a GPU, install driver 580 or newer; in Docker, pass --gpus all."
         return
-    faults = []
-    if gpus == 0:
-        faults.append("The driver offers no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
-    if cuda[0] < OLDEST_CUDA:
-        faults.append(f"The GPU runtime needs CUDA {OLDEST_CUDA}. Install driver 580 or newer.")
-    if missing := missing_gpu_packages():
-        faults.append(f"The GPU needs {' and '.join(missing)}. {GPU_INSTALL_HINT}")
-    yield from faults or ["The driver and the GPU packages are in place: --device auto takes cuda:0."]
+    if not hardware.cards:
+        yield "The driver offers no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    yield from filter(None, dict.fromkeys(map(hardware.too_old, range(len(hardware.cards)))))
+    if usable := hardware.usable():
+        yield missing_gpu_packages() or (
+            f"The driver and the GPU packages are in place: --device auto takes cuda:{usable[0]}, with "
+            f"{NAMES[chosen_runtime()]}."
+        )
 
 
 def _cache_advice() -> Iterator[str]:
