@@ -27,8 +27,8 @@ class Hardware(NamedTuple):
         name, architecture = self.cards[index]
         if architecture < TURING:
             return (
-                f"cuda:{index} ({name}) has compute capability {architecture / 10}, and TensorRT needs 7.5 or "
-                "more, as on a T4, a GeForce GTX 16 or RTX, or a later card."
+                f"cuda:{index} ({name}) has compute capability {architecture / 10}, and TensorRT needs 7.5 "
+                "or more, as on a T4, a GeForce GTX 16 or RTX, or a later card."
             )
         if self.cuda and self.cuda[0] < OLDEST_CUDA:
             return (
