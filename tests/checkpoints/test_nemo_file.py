@@ -78,6 +78,35 @@ def test_faulty_weights_are_named(tmp_path, state):
     assert "missing: joint.pred.bias" in message(state)
 
 
+@pytest.mark.parametrize("remembered_from", [0, 1 << 40])
+def test_zeroed_weights_are_noticed_even_in_a_file_that_was_sound(tmp_path, monkeypatch, remembered_from):
+    monkeypatch.setattr("tachy_engines.cache.REMEMBERED_BYTES", remembered_from)
+    path = shutil.copy(NEMO_FILE, tmp_path / "a.nemo")
+    weight = load_checkpoint(path).weights["joint.out.weight"].tobytes()[:4000]
+    whole = path.read_bytes()
+    assert len(weight) == 4000 and weight in whole
+    path.write_bytes(whole.replace(weight, bytes(4000)))
+    for _ in range(2):
+        assert "does not match its checksum). Download it again" in refusal(path)
+
+
+def test_checksums_are_read_once_for_a_file(tmp_path, monkeypatch, original):
+    monkeypatch.setattr("tachy_engines.cache.REMEMBERED_BYTES", 0)
+    path = shutil.copy(NEMO_FILE, tmp_path / "a.nemo")
+    load_checkpoint(path)
+    monkeypatch.setattr("zlib.crc32", lambda _: pytest.fail("The weights were read again."))
+    assert load_checkpoint(path).fingerprint == original.fingerprint
+
+
+def test_weights_that_were_saved_without_checksums_load(tmp_path, state, original):
+    torch.serialization.set_crc32_options(False)
+    try:
+        weights = saved(state)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert load_checkpoint(nemo_with_weights(tmp_path, weights)).fingerprint == original.fingerprint
+
+
 def test_a_pickle_runs_nothing(tmp_path):
     class MakesAFolder:
         def __reduce__(self):

@@ -41,7 +41,7 @@ def read_nemo(path: Path, name: str) -> Checkpoint:
             weights = _member(data, members, "model_weights.ckpt")
             weights_file = tar.extractfile(members["model_weights.ckpt"])
             assert weights_file is not None
-            stored = read_state_dict(weights_file, weights)
+            stored = read_state_dict(weights_file, weights, path)
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise ModelError(
             f"It is not a .nemo file, or is damaged or cut short ({error}). "

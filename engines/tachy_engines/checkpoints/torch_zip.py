@@ -1,17 +1,22 @@
 """A state dict in torch's zip format, read without torch and without running anything that it names."""
 
+import hashlib
 import io
 import math
 import pickle
 import pickletools
 import struct
 import zipfile
+import zlib
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tachy_engines.cache import remembered
 from tachy_engines.checkpoints.tensors import Stored, stored_dtype
 from tachy_engines.errors import ModelError
 
@@ -56,11 +61,12 @@ class _StateDictUnpickler(pickle.Unpickler):
         return dtype, key
 
 
-def read_state_dict(file: IO[bytes], data: memoryview) -> Stored:
-    """`file` and `data` are the same bytes. The tensors are views of `data`."""
+def read_state_dict(file: IO[bytes], data: memoryview, source: Path) -> Stored:
+    """`file` and `data` are the same bytes, from the file `source`. The tensors are views of `data`."""
     try:
         with zipfile.ZipFile(file) as archive:
             records = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
+        remembered("checksums", [source], lambda: _verify(data, list(records.values())))
         if "byteorder" in records and bytes(_record(data, records["byteorder"])) != b"little":
             raise ValueError("they are big-endian")
         tensors = _unpickle(_record(data, records["data.pkl"]))
@@ -72,6 +78,20 @@ def read_state_dict(file: IO[bytes], data: memoryview) -> Stored:
             f"Its weights are damaged or not in torch's zip format ({type(error).__name__}: {error}). "
             "Download it again, or save it again with NeMo's save_to."
         ) from error
+
+
+def _verify(data: memoryview, entries: list[zipfile.ZipInfo]) -> str:
+    """Holds each record to its checksum, and gives a digest of them all."""
+    stated = [entry.CRC for entry in entries]
+    if any(stated):  # torch can be told to write none.
+        if sum(entry.file_size for entry in entries) > len(data):
+            raise ValueError("their records overlap")
+        with ThreadPoolExecutor(4) as pool:
+            found = pool.map(zlib.crc32, [_record(data, entry) for entry in entries])
+            for entry, checksum in zip(entries, found, strict=True):
+                if checksum != entry.CRC:
+                    raise ValueError(f"{entry.filename!r} does not match its checksum")
+    return hashlib.sha256(repr(stated).encode()).hexdigest()
 
 
 def _record(data: memoryview, entry: zipfile.ZipInfo) -> memoryview:
