@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tachy.adaptation.clips import choose_set_aside, read_lessons
 from tachy.text.tokenize import Labeller
 from tachy.text.wer import count_errors
 from tachy_engines.checkpoints import load_checkpoint
+from tachy_engines.training.trainer import Trainer
 from tachy_engines.vocabulary import CHARACTERS, Vocabulary
 
 PARAKEET = Path(__file__).parents[1] / "fixtures" / "oracles" / "nemo" / "parakeet-tdt_ctc-110m.nemo"
@@ -154,16 +156,49 @@ def test_the_output_is_reported_by_a_name_that_loads_it(name, model, tone_manife
     assert json.loads(result.stdout)["output"] == str(tmp_path / name)
 
 
-def test_an_interruption_leaves_the_earlier_model(model, tone_manifest, tmp_path, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def signal_at(monkeypatch, step, *numbers):
+    take_step = Trainer.step
 
+    def signalled(trainer, batch):
+        for number in numbers if trainer.steps_taken + 1 == step else ():
+            signal.raise_signal(number)
+        return take_step(trainer, batch)
+
+    monkeypatch.setattr(Trainer, "step", signalled)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
+@pytest.mark.parametrize(("number", "occupied"), [(signal.SIGINT, False), (signal.SIGTERM, True)])
+def test_a_stopped_run_saves_what_it_has(number, occupied, model, tone_manifest, tmp_path, monkeypatch):
+    output, handler = tmp_path / "out", signal.getsignal(number)
+    earlier = contents(untrained_model(output, (0, 1))) if occupied else None
+    signal_at(monkeypatch, 3, number)
+    manifest = few_clips(tone_manifest, tmp_path)
+    result = tachy("adapt", manifest, "-o", output, "--model", model, "--device", "cpu", "--steps", 100)
+    report, saved = json.loads(result.stdout), output / "stopped" if occupied else output
+    assert (result.exit_code, report["steps"], report["stopped"]) == (130, 3, True)
+    assert report["output"] == str(saved) and "Stopped at step 3 of 100" in result.stderr
+    assert load_checkpoint(saved).fingerprint != load_checkpoint(model).fingerprint
+    assert signal.getsignal(number) == handler and (not occupied or contents(output) == earlier)
+
+
+def test_a_second_interruption_ends_it_at_once(model, tone_manifest, tmp_path, monkeypatch):
+    signal_at(monkeypatch, 1, signal.SIGINT, signal.SIGINT)
+    result = adapt_briefly(few_clips(tone_manifest, tmp_path), tmp_path / "new", model)
+    assert (result.exit_code, result.stdout) == (130, "") and not (tmp_path / "new").exists()
+
+
+def test_a_wild_learning_rate_leaves_the_earlier_model(teach, tone_manifest, tmp_path):
+    manifest = tone_manifest.with_name("ten.jsonl")
+    manifest.write_text("\n".join(tone_manifest.read_text().splitlines()[:10]))
     earlier = untrained_model(tmp_path / "earlier", (0, 1))
-    files = {file.name: file.read_bytes() for file in earlier.iterdir()}
-    monkeypatch.setattr("tachy_engines.training.trainer.Trainer.step", interrupt)
-    result = adapt_briefly(few_clips(tone_manifest, tmp_path), earlier, model)
-    assert (result.exit_code, result.stdout) == (130, "")
-    assert {file.name: file.read_bytes() for file in earlier.iterdir()} == files
+    files, arguments = contents(earlier), ("--device", "cpu", "--steps", 5, "--learning-rate", 3)
+    result = tachy("adapt", manifest, "-o", earlier, "--model", teach(()).after, *arguments)
+    assert (result.exit_code, result.stdout) == (2, "") and "broke the model" in result.stderr
+    assert contents(earlier) == files
 
 
 def test_the_manifests_language_chooses_the_scoring_as_in_eval(teach, tone_manifest, tmp_path):

@@ -68,10 +68,13 @@ class Trainer:
             else RnntLoss(blank=self._blank, reduction="none", validate=False)
         )
         self._ctc = CtcLoss(blank=self._blank, reduction="none", validate=False)
-        self._steps_taken = 0
+        self.steps_taken = 0
 
     def run(
-        self, examples: Sequence[Example], report: Callable[[int, float], None]
+        self,
+        examples: Sequence[Example],
+        report: Callable[[int, float], None],
+        should_stop: Callable[[], object] = lambda: False,
     ) -> dict[str, NDArray[np.float32]]:
         """The trained weights. `report` is told the steps taken and the recent loss for each label."""
         recipe = self._recipe
@@ -83,25 +86,28 @@ class Trainer:
                 losses.append(
                     self.step(collate(next(groups), self._blank, step % 2 if self.head.adapter else 0))
                 )
-                if step % math.ceil(recipe.steps / REPORTS) == 0 or step == recipe.steps:
+                last = should_stop() or step == recipe.steps
+                if last or step % math.ceil(recipe.steps / REPORTS) == 0:
                     loss, losses = torch.stack(losses).mean().item(), []
                     if not math.isfinite(loss):
                         raise OptionError(f"Training diverged by step {step}. Use a lower --learning-rate.")
                     report(step, loss)
+                if last:
+                    break
         with torch.no_grad():
             torch._foreach_copy_(self._parameters, self._average)  # type: ignore[arg-type]
         return self.head.export()
 
     def step(self, batch: TrainingBatch) -> Tensor:
-        self._optimizer.param_groups[0]["lr"] = self._recipe.rate(self._steps_taken)
-        self._steps_taken += 1
+        self._optimizer.param_groups[0]["lr"] = self._recipe.rate(self.steps_taken)
+        self.steps_taken += 1
         transducer, auxiliary = self.losses(batch)
         (transducer + self._recipe.ctc_weight * auxiliary).backward()
         torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
         self._optimizer.step()
         self._optimizer.zero_grad()
         with torch.no_grad():
-            torch._foreach_lerp_(self._average, self._parameters, max(0.003, self._steps_taken**-0.7))  # type: ignore[arg-type]
+            torch._foreach_lerp_(self._average, self._parameters, max(0.003, self.steps_taken**-0.7))  # type: ignore[arg-type]
         return transducer.detach()
 
     def losses(self, batch: TrainingBatch) -> tuple[Tensor, Tensor | float]:

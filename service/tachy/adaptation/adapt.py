@@ -1,14 +1,17 @@
-"""The steps of `tachy adapt`: encode once, score, train, save, score again."""
+"""The steps of `tachy adapt`: encode once, score, train, check, save, score again."""
 
 import logging
+import math
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tachy.adaptation.clips import Lesson, choose_set_aside, encode_lessons, read_lessons
+from tachy.adaptation.stopping import deferring_a_stop
 from tachy.batch.manifest import common_language
 from tachy.text.detokenize import Alphabet, Speller
 from tachy.text.languages import ModelLanguages
@@ -16,12 +19,13 @@ from tachy.text.transcript import join_words
 from tachy.text.wer import choose_normalizer, count_errors
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
-from tachy_engines.checkpoints.folder import save_folder
+from tachy_engines.checkpoints.folder import DESCRIPTION, save_folder
 from tachy_engines.encoder import open_encoder
 from tachy_engines.errors import ModelError, OptionError
 from tachy_engines.lattice.head import Floats, Head
 from tachy_engines.options import EngineOptions
 from tachy_engines.progress import progress
+from tachy_engines.speakers import carry_head
 from tachy_engines.training.batches import Example, make_example
 from tachy_engines.training.trainer import Recipe, Trainer, training_on
 
@@ -33,6 +37,10 @@ LEAST_STEPS, MOST_STEPS = 100, 5000
 LEARNING_RATE = 1e-3
 STRENGTH = 0.5
 """Going half way back from a bold training forgets far less than a gentle training does."""
+CHECKED_CLIPS = 50
+MOST_WER_RISE = 0.05
+"""On clips that it was trained on, where a sound training only gains."""
+STOPPED_FOLDER = "stopped"
 _SKIPS_SHOWN = 20
 
 
@@ -44,6 +52,7 @@ class Outcome(NamedTuple):
     steps: int
     wer_before: float
     wer_after: float
+    stopped: bool
 
 
 def adapt_model(
@@ -73,7 +82,7 @@ def adapt_model(
     if not any(character.isalnum() for lesson in lessons for character in lesson.text):
         raise OptionError(f'No usable line of {manifest} has any words. Put each transcript in its "text".')
     language = language or common_language(lesson.entry for lesson in lessons)
-    with training_on(device, options.threads):
+    with training_on(device, options.threads), ExitStack() as stack:
         encoded: list[tuple[Lesson, Example]] = []
         with (
             open_encoder(checkpoint, device, options) as encoder,
@@ -86,22 +95,44 @@ def adapt_model(
         if len(skipped) > _SKIPS_SHOWN:
             log.warning("%s more lines are left out.", f"{len(skipped) - _SKIPS_SHOWN:,}")
         aside = choose_set_aside([lesson for lesson, _ in encoded])
-        examples = [example for index, (_, example) in enumerate(encoded) if index not in aside]
-        tests = [
-            (encoded[index][0].text, encoded[index][1].features.cpu().float().numpy()) for index in aside
-        ]
+        learnt = [pair for index, pair in enumerate(encoded) if index not in aside]
+        examples = [example for _, example in learnt]
+        tests = _tests([encoded[index] for index in aside])
+        checks = _tests(learnt[:: math.ceil(len(learnt) / CHECKED_CLIPS)])
 
         before = word_error_rate(checkpoint, tests, options, language)
         log.info("WER on the %d clip(s) set aside, before: %.1f%%.", len(tests), 100 * before)
         recipe = adaptation_recipe(len(examples), steps, learning_rate)
-        trained = train(checkpoint, examples, recipe, device)
-    adapted = with_weights(checkpoint, _blend(checkpoint.weights, trained, strength or STRENGTH))
-    save_folder(adapted, output)
-    after = word_error_rate(adapted, tests, options, language)
+        signals = stack.enter_context(deferring_a_stop())
+        trained, taken = train(checkpoint, examples, recipe, device, lambda: signals)
+        if stopped := taken < recipe.steps:
+            log.warning("Stopped at step %d of %d. Saving what has been learnt.", taken, recipe.steps)
+            if (output / DESCRIPTION).exists():  # It may be the better model.
+                output /= STOPPED_FOLDER
+        adapted = with_weights(checkpoint, _blend(checkpoint.weights, trained, strength or STRENGTH))
+        _refuse_broken(
+            *(word_error_rate(model, checks, options, language) for model in (checkpoint, adapted))
+        )
+        save_folder(adapted, output)
+        carry_head(checkpoint, output)
+        after = word_error_rate(adapted, tests, options, language)
     log.info("WER on the %d clip(s) set aside, after: %.1f%%.", len(tests), 100 * after)
     if after > before:
         log.warning("The adapted model is worse on them. Add clips, or lower --strength or --learning-rate.")
-    return Outcome(str(output), len(examples), len(tests), len(skipped), recipe.steps, before, after)
+    return Outcome(str(output), len(examples), len(tests), len(skipped), taken, before, after, stopped)
+
+
+def _tests(encoded: Sequence[tuple[Lesson, Example]]) -> list[tuple[str, Floats]]:
+    return [(lesson.text, example.features.cpu().float().numpy()) for lesson, example in encoded]
+
+
+def _refuse_broken(before: float, after: float) -> None:
+    """Past 100%, one model is as useless as another."""
+    if min(after, 1) > before + MOST_WER_RISE:
+        raise OptionError(
+            f"Training broke the model, so nothing was written: its WER on clips that it was trained on rose "
+            f"from {before:.1%} to {after:.1%}. Use a lower --learning-rate."
+        )
 
 
 def adaptation_recipe(clips: int, steps: int | None = None, learning_rate: float | None = None) -> Recipe:
@@ -109,10 +140,18 @@ def adaptation_recipe(clips: int, steps: int | None = None, learning_rate: float
     return Recipe(steps, learning_rate or LEARNING_RATE, BATCH_CLIPS)
 
 
-def train(checkpoint: Checkpoint, examples: Sequence[Example], recipe: Recipe, device: str) -> Weights:
+def train(
+    checkpoint: Checkpoint,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    device: str,
+    should_stop: Callable[[], object],
+) -> tuple[Weights, int]:
+    """Also the steps that were taken."""
     trainer = Trainer(checkpoint.config, checkpoint.weights, recipe, device)
     with progress("Training", recipe.steps) as reach:
-        return trainer.run(examples, lambda step, loss: reach(step, note=f"loss {loss:.3f}"))
+        trained = trainer.run(examples, lambda step, loss: reach(step, note=f"loss {loss:.3f}"), should_stop)
+    return trained, trainer.steps_taken
 
 
 def _blend(original: Weights, trained: Weights, strength: float) -> Weights:

@@ -74,8 +74,10 @@ def adapt(
         strength=strength,
         language=language,
     )
-    log.info("Use it with --model %s", output)
+    log.info("Use it with --model %s", outcome.output)
     StandardOutput().write(f"{json.dumps(outcome._asdict())}\n".encode())
+    if outcome.stopped:
+        raise typer.Exit(options.INTERRUPTED)
     if outcome.skipped:
         raise typer.Exit(options.SOME_INPUT_FAILED)
 
