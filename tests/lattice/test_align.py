@@ -2,16 +2,22 @@
 
 import json
 import tracemalloc
+from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 
 from support.command_line import tachy
+from support.full_disk import files_of_at_most
 from support.tone_speech import utterance
 from tachy.alignment.aligner import LOW_CONFIDENCE, Alignment
 from tachy.audio import SAMPLE_CLIP_TEXT, read_audio, sample_clip_path
+from tachy.cli.align import _align
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.encoder import open_encoder
 from tachy_engines.lattice.head import Head
@@ -194,6 +200,43 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_work(command, tm
     for output in (tmp_path / "link.srt", f"{tmp_path}/folder/", "/proc/a.srt"):
         result = command("--output", output)
         assert result.exit_code == 2 and result.stderr.startswith("error: Cannot write")
+
+
+def test_a_full_temporary_folder_is_named(command, tmp_path, monkeypatch):
+    full = SimpleNamespace(TemporaryFile=partial(Path("/dev/full").open, "r+b"))
+    monkeypatch.setattr("tachy.alignment.hearing.tempfile", full)
+    result = command()
+    assert result.exit_code == 2 and "No space left on device" in result.stderr and "TMPDIR" in result.stderr
+
+
+def test_a_full_disk_keeps_the_old_output(command, tmp_path, monkeypatch):
+    def align_then_fill_the_disk(*arguments):
+        transcript = _align(*arguments)
+        stack.enter_context(files_of_at_most(20))
+        return transcript
+
+    output = tmp_path / "out" / "a.srt"
+    output.parent.mkdir()
+    output.write_text("old")
+    monkeypatch.setattr("tachy.cli.align._align", align_then_fill_the_disk)
+    with ExitStack() as stack:
+        result = command("--output", output)
+    assert result.exit_code == 2 and "a.srt cannot be written" in result.stderr
+    assert [file.read_text() for file in output.parent.iterdir()] == ["old"]
+
+
+def test_a_replaced_output_keeps_its_link_and_its_permissions(command, tmp_path):
+    file, link = tmp_path / "private.srt", tmp_path / "link.srt"
+    file.touch(0o600)
+    link.symlink_to(file)
+    assert command("--output", link).exit_code == 0
+    assert link.is_symlink() and "-->" in file.read_text() and file.stat().st_mode & 0o777 == 0o600
+
+
+def test_control_characters_in_the_text_are_dropped(command, tmp_path):
+    (tmp_path / "escapes.txt").write_text("\x1b".join(" ".join(command.words)) + "\x07\x9b")
+    for format in ("text", "srt"):
+        assert command("--format", format, text="escapes.txt").stdout == command("--format", format).stdout
 
 
 def test_a_tilde_in_the_output_means_home_only_before_a_slash(command, tmp_path, monkeypatch):

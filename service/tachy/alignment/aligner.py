@@ -2,12 +2,11 @@
 
 import math
 import re
-import tempfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice, product
 
-from tachy.alignment.hearing import Hearing
+from tachy.alignment.hearing import Hearing, temporary_spool
 from tachy.alignment.stretches import Divider, Stretch, matching_runs
 from tachy.alignment.words import WrittenWord, heard_words, written_words
 from tachy.audio import AudioError, AudioSource, open_audio
@@ -60,7 +59,7 @@ class Alignment:
         track: TrackChoice = ANY_TRACK,
     ) -> Transcript:
         """`report` is told the seconds heard, and those that the recording is expected to have."""
-        with tempfile.TemporaryFile() as spool, open_audio(audio, track=track) as reader:
+        with temporary_spool() as spool, open_audio(audio, track=track) as reader:
             hearing = Hearing(self._checkpoint.config, spool)
             for seconds in hearing.listen(reader, encoder, head, self._prompt):
                 report(seconds, reader.expected_seconds)

@@ -1,18 +1,30 @@
 """The first pass over a recording: its frames go to a temporary file, and its words are recognised."""
 
+import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
 
 from tachy.audio.cutting import Cutter, Piece
+from tachy.system.faults import no_temporary_space
 from tachy_engines.backend import Clip, Samples
 from tachy_engines.config import SAMPLE_RATE, ModelConfig
 from tachy_engines.encoder import FrozenEncoder
 from tachy_engines.lattice.head import Floats, Head
 
 _SAMPLES_AT_ONCE = 300 * SAMPLE_RATE
+
+
+@contextmanager
+def temporary_spool() -> Iterator[IO[bytes]]:
+    try:
+        with tempfile.TemporaryFile() as spool:
+            yield spool
+    except OSError as error:
+        raise no_temporary_space(error) from None
 
 
 class Hearing:

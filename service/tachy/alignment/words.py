@@ -11,6 +11,8 @@ from tachy.text.transcript import UNSPACED_SCRIPTS
 from tachy_engines.vocabulary import FINAL_SIGMA, Vocabulary
 
 _MAX_WORD_TOKENS = 200
+_CONTROLS = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
+"""They are no part of a word, and a terminal would obey them."""
 _UNSPACED_LETTER = re.compile(rf"(?=\w)[{UNSPACED_SCRIPTS}]")
 _WORD = re.compile(rf"[^\w\s]*{_UNSPACED_LETTER.pattern}[^\w\s]*|(?:(?!{_UNSPACED_LETTER.pattern})\S)+")
 
@@ -51,7 +53,7 @@ def written_words(text: str, vocabulary: Vocabulary) -> list[WrittenWord]:
     words: list[WrittenWord] = []
     for line in text.splitlines():
         previous = ""
-        for word in _WORD.findall(line):
+        for word in _WORD.findall(_CONTROLS.sub("", line)):
             if any(map(str.isprintable, word)):
                 # Such a model writes the unknown token for it, or nothing. Neither is in a heard word's key.
                 spelt = word.replace(FINAL_SIGMA, "") if vocabulary.lacks_final_sigma else word

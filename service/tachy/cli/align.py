@@ -1,12 +1,14 @@
 """`tachy align`."""
 
 import os
+import shutil
+import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tachy.batch.writing import StandardOutput, home_expanded, takes_new_files, writing
+from tachy.batch.writing import StandardOutput, home_expanded, replacing, takes_new_files, writing
 from tachy.cli import options, recognition
 from tachy.cli.options import log, setting
 from tachy.cli.transcribe import OutputFormat
@@ -54,7 +56,27 @@ def align(
         target.write(result)
     else:
         with writing(target):
-            target.write_bytes(result)
+            _write_whole(target, result)
+
+
+def _write_whole(output: Path, result: bytes) -> None:
+    """A file keeps what it had until all is on the disk. A link to it stays a link."""
+    if _is_stream(output):
+        output.write_bytes(result)
+        return
+    file = output.resolve()
+    partial = file.with_name(f".{uuid.uuid4().hex}.partial")
+    with replacing(file, partial), partial.open("xb") as new:
+        if file.exists():
+            shutil.copymode(file, partial)
+        new.write(result)
+        new.flush()
+        os.fsync(new.fileno())
+
+
+def _is_stream(output: Path) -> bool:
+    """A pipe or a device. /dev/stdout is one even where it leads to a file."""
+    return output.exists() and (not output.is_file() or output.parent in (Path("/dev"), Path("/dev/fd")))
 
 
 def _checked_output(name: str, *inputs: Path) -> Path:
@@ -70,9 +92,9 @@ def _checked_output(name: str, *inputs: Path) -> Path:
 
 
 def _is_writable(file: Path) -> bool:
-    if file.exists():  # Opening a pipe to try it would end its reader.
-        return not file.is_dir() and os.access(file, os.W_OK)
-    return takes_new_files(file.resolve().parent)
+    if file.exists() and (file.is_dir() or not os.access(file, os.W_OK)):
+        return False  # Opening a pipe to try it would end its reader.
+    return _is_stream(file) or takes_new_files(file.resolve().parent)
 
 
 def _align(
