@@ -1,0 +1,1 @@
+"""Training a speaker head on a frozen FastConformer."""

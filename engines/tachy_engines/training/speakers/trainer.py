@@ -1,0 +1,112 @@
+"""Trains speaker heads to name the voice in each span of made-up conversations."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import cycle
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from tachy_engines.backend import Samples
+from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.config import ConformerConfig
+from tachy_engines.errors import ModelError
+from tachy_engines.speakers.head import SpeakerHead, encoder_marks
+from tachy_engines.training.speakers.conversations import Conversations
+from tachy_engines.training.speakers.first_layers import FirstLayers
+from tachy_engines.training.speakers.network import Design, Network
+
+CLIP_SECONDS = (12, 4.8, 12, 24)
+"""In turn. Features are normalised by the clip, so a head must know short ones and long ones."""
+SCALE, MARGIN = 30.0, 0.2
+FULL_SECONDS = 2.0
+"""A shorter span counts for less, and is held to less of the margin."""
+WARM_UP = 0.04
+
+
+class HeadTrainer:
+    """Nearly all the work is the encoder's, so several designs can be tried at once for little more."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        voices: Sequence[Samples],
+        designs: Sequence[Design],
+        device: str,
+        batch_seconds: float,
+    ) -> None:
+        config, depth = checkpoint.config.encoder, 1 + max(max(design.layers) for design in designs)
+        if not isinstance(config, ConformerConfig) or depth > config.layers:
+            raise ModelError(f"A speaker head needs a FastConformer of at least {depth} layers.")
+        torch.manual_seed(0)
+        self._checkpoint, self._designs, self._batch_seconds = checkpoint, designs, batch_seconds
+        dtype = torch.float32 if device == "cpu" else torch.bfloat16
+        self.encoder = FirstLayers(config, checkpoint.weights, depth, device, dtype)
+        self._conversations = Conversations(voices, self.encoder, device, seed=0)
+        self._networks = [Network(design, config.width, len(voices)).to(device) for design in designs]
+        self._optimizers = [_optimizers(*pair) for pair in zip(self._networks, designs, strict=True)]
+
+        outputs = self.encoder.outputs(self._conversations.draw(self._rows(12), 12).mel_power)
+        deviation, mean = torch.std_mean(torch.stack(list(outputs)).float(), (1, 2))
+        # The floor keeps a nearly constant channel's rounding from being magnified.
+        deviation = deviation + 0.1 * deviation.median(1, True).values + 0.05 * mean.abs()
+        self._mean, self._deviation = mean.to(dtype), deviation.to(dtype)
+
+    def run(
+        self, fractions: Iterable[float], report: Callable[[int, list[float]], None]
+    ) -> list[SpeakerHead]:
+        """A step for each of `fractions`, which rise from 0 to 1. `report` gets each design's loss at times."""
+        for step, (fraction, seconds) in enumerate(zip(fractions, cycle(CLIP_SECONDS))):
+            losses = self._step(fraction, seconds)
+            if step % 100 == 0:
+                report(step, [float(loss) for loss in losses])
+        return [self._head(*pair) for pair in zip(self._networks, self._designs, strict=True)]
+
+    def _rows(self, seconds: float) -> int:
+        return max(2, round(self._batch_seconds / seconds))
+
+    def _step(self, fraction: float, seconds: float) -> list[Tensor]:
+        batch = self._conversations.draw(self._rows(seconds), seconds)
+        outputs = zip(self.encoder.outputs(batch.mel_power), self._mean, self._deviation, strict=True)
+        standard = [(output - mean).div_(deviation) for output, mean, deviation in outputs]
+        time = torch.arange(standard[0].shape[1], device=batch.spans.device)
+        inside = (time >= batch.spans[..., :1]) & (time < batch.spans[..., 1:])
+        frames = inside.sum(2, keepdim=True)
+        pooling, voices = inside / frames, batch.voices.flatten()
+        fullness = (frames.flatten() * (self._checkpoint.config.frame_seconds / FULL_SECONDS)).clamp(max=1)
+        margins = (-MARGIN * min(1, 3 * fraction) * fullness)[:, None]
+        pace = min(fraction / WARM_UP + 0.01, 0.5 + 0.5 * math.cos(math.pi * fraction))
+
+        losses = []
+        for design, network, optimizers in zip(self._designs, self._networks, self._optimizers, strict=True):
+            cosines = network(torch.cat([standard[layer] for layer in design.layers], 2), pooling)
+            logits = SCALE * cosines.scatter_add(1, voices[:, None], margins)
+            loss = (
+                functional.cross_entropy(logits, voices, reduction="none") * fullness
+            ).sum() / fullness.sum()
+            loss.backward()
+            for optimizer in optimizers:
+                optimizer.param_groups[0]["lr"] = design.learning_rate * pace
+                optimizer.step()
+                optimizer.zero_grad()
+            losses.append(loss.detach())
+        return losses
+
+    def _head(self, network: Network, design: Design) -> SpeakerHead:
+        mean, deviation = (
+            part[list(design.layers)].flatten().float() for part in (self._mean, self._deviation)
+        )
+        marks = encoder_marks(self._checkpoint, design.layers)
+        return SpeakerHead(design.layers, network.folded(mean, deviation), marks)
+
+
+def _optimizers(network: Network, design: Design) -> list[torch.optim.Optimizer]:
+    matrices, others = list(network.dense.parameters()), [*network.norms.parameters(), network.centres]
+    adam = torch.optim.AdamW(others, weight_decay=0.01, fused=True)
+    if design.muon:
+        return [
+            torch.optim.Muon(matrices, weight_decay=design.weight_decay, adjust_lr_fn="match_rms_adamw"),
+            adam,
+        ]
+    return [torch.optim.AdamW(matrices, weight_decay=design.weight_decay, fused=True), adam]
