@@ -56,7 +56,7 @@ class HeadTrainer:
     def run(
         self, fractions: Iterable[float], report: Callable[[int, list[float]], None]
     ) -> list[SpeakerHead]:
-        """A step for each of `fractions`, which rise from 0 to 1. `report` gets each design's loss at times."""
+        """A step for each of `fractions`, which rise from 0 to 1. `report` gets the losses at times."""
         for step, (fraction, seconds) in enumerate(zip(fractions, cycle(CLIP_SECONDS))):
             losses = self._step(fraction, seconds)
             if step % 100 == 0:
