@@ -36,10 +36,12 @@ class Conversations:
         self._lengths = np.array([len(voice) // frame for voice in voices])
         self._starts = np.cumsum(self._lengths) - self._lengths
         self._shares = self._lengths**0.5 / np.sum(self._lengths**0.5)
-        self._bank = torch.empty(int(self._lengths.sum()), frame, dtype=torch.float16, device=device)
-        for voice, start, length in zip(voices, self._starts, self._lengths, strict=True):
-            samples = torch.from_numpy(voice[: length * frame]).to(device)
-            self._bank[start : start + length] = (samples / (samples.std() + 1e-6)).view(-1, frame)
+        self._levels = np.array([np.sqrt(voice @ voice / len(voice)) + 1e-6 for voice in voices])
+        parts = [voice[: length * frame] for voice, length in zip(voices, self._lengths, strict=True)]
+        groups = (np.concatenate(parts[first : first + 64]) for first in range(0, len(parts), 64))
+        self._bank = torch.cat([torch.from_numpy(group).to(device).half() for group in groups]).view(
+            -1, frame
+        )
 
     def draw(self, rows: int, seconds: float) -> Batch:
         random, frame = self._random, self._encoder.config.frame_samples
@@ -72,7 +74,7 @@ class Conversations:
         decibels = np.take_along_axis(random.normal(0, 3, cast.shape), seat, 1) + random.normal(
             0, 2, seat.shape
         )
-        gains = by_frame(10 ** (decibels / 20)) * (time >= by_frame(starts))
+        gains = by_frame(10 ** (decibels / 20) / self._levels[voices]) * (time >= by_frame(starts))
         speech = self._bank[self._put(places + by_frame(self._starts[voices]))]
         speech = (speech * self._put(gains.astype(np.float32))[..., None]).flatten(1)
         speech = speech.roll(int(random.integers(-frame // 2, frame // 2)), 1)
