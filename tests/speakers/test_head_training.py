@@ -1,18 +1,30 @@
 """Training a speaker head, on tiny seeded models."""
 
+import json
+import runpy
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 import torch
+from torch.nn.functional import normalize
 
 from seeding.weights import seeded_checkpoint
+from support.speaker_heads import naive_vectors
 from support.tiny_models import CONFIGS, CONFORMER, OPTIONS, RNNT, babble
 from tachy_engines.backend import Clip
+from tachy_engines.checkpoints import load_checkpoint
+from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.config import ModelConfig
 from tachy_engines.cpu.encoder import CpuEncoder
+from tachy_engines.speakers import SpeakerHead, head_for
 from tachy_engines.training.speakers.first_layers import FirstLayers
+from tachy_engines.training.speakers.network import Design, Network
 
+SCRIPT = Path(__file__).parents[2] / "scripts" / "train-speaker-head"
 ENCODERS = {
     "full": CONFIGS["rnnt"],
     "limited": ModelConfig(replace(CONFORMER, contexts=((5, 3),), linear_bias=False), RNNT),
@@ -31,3 +43,48 @@ def test_the_layers_in_torch_are_those_of_the_graph(kind):
     checkpoint, samples = seeded_checkpoint(ENCODERS[kind], seed=3), babble(np.random.default_rng(0), 30_000)
     (expected,) = CpuEncoder(checkpoint, OPTIONS, frozen=True).encode([Clip(samples)])
     np.testing.assert_allclose(layer_outputs(checkpoint, samples)[-1], expected, atol=2e-3)
+
+
+def test_folding_the_norms_in_changes_nothing():
+    torch.manual_seed(0)
+    network = Network(Design(layers=(0,), widths=(12, 10, 8)), 16, voices=5)
+    inputs, pooling = torch.randn(6, 7, 16), torch.rand(6, 3, 7).softmax(2)
+    for _ in range(30):
+        network(2 * inputs + 1, pooling)
+    for parameter in network.norms.parameters():
+        parameter.data.uniform_(0.5, 1.5)
+    network.eval()
+    mean, deviation = 3 * torch.randn(16), torch.rand(16) + 0.5
+    head = SpeakerHead((0,), network.folded(mean, deviation), None)
+    vectors = pooling.double() @ torch.tensor(naive_vectors([inputs * deviation + mean], head))
+    cosines = normalize(vectors.flatten(0, 1).float()) @ normalize(network.centres).T
+    np.testing.assert_allclose(cosines.detach(), network(inputs, pooling).detach(), atol=5e-3)
+
+
+def hum(pitch, seed):
+    """A voice is a pitch, in syllables."""
+    random, seconds = np.random.default_rng(seed), np.arange(48_000) / 16_000
+    syllables = np.repeat(random.uniform(0, 1, 30), 1600)
+    return (0.2 * syllables * np.sin(2 * np.pi * pitch * seconds)).astype(np.float32)
+
+
+def test_the_script_writes_a_model_whose_head_tells_voices_apart(tmp_path, monkeypatch):
+    pitches = (250, 1000, 2500)
+    with (tmp_path / "voices.jsonl").open("w") as manifest:
+        for pitch in pitches:
+            soundfile.write(tmp_path / f"{pitch}.wav", hum(pitch, 0), 16_000)
+            print(
+                json.dumps({"audio_filepath": f"{pitch}.wav", "duration": 3, "speaker": pitch}), file=manifest
+            )
+    save_folder(seeded_checkpoint(CONFIGS["tdt"], seed=3), tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
+    options = "--model model --output voiced --device cpu --layers 0 1 --steps 40 --batch-seconds 24"
+    monkeypatch.setattr(sys, "argv", ["train-speaker-head", "voices.jsonl", *options.split()])
+    runpy.run_path(str(SCRIPT), run_name="__main__")
+
+    model = load_checkpoint(tmp_path / "voiced")
+    talk = np.concatenate([hum(pitch, seed)[:32_000] for seed, pitch in enumerate(pitches * 2, 1)])
+    turns = torch.tensor(naive_vectors(layer_outputs(model, talk), head_for(model))).view(6, 25, -1)
+    vectors = normalize(turns.sum(1))
+    cosines = vectors[:3] @ vectors[3:].T
+    assert cosines.diag().min() > 0.8 and cosines.fill_diagonal_(0).max() < 0.65

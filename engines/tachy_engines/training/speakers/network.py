@@ -26,14 +26,14 @@ class Network(nn.Module):
         sizes = [len(design.layers) * encoder_width, *design.widths]
         self.dropout = design.dropout
         self.dense = nn.ModuleList(nn.Linear(*pair, bias=False) for pair in pairwise(sizes))
-        self.norms = nn.ModuleList(nn.BatchNorm1d(width, momentum=0.02) for width in sizes[1:-1])
+        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in sizes[1:-1])
         # On whole spans. It leaves the vectors of different voices with no common part.
-        self.norms.append(nn.BatchNorm1d(sizes[-1], momentum=0.02, affine=False))
+        self.norms.append(nn.BatchNorm1d(sizes[-1], affine=False))
         self.centres = nn.Parameter(torch.randn(voices, sizes[-1]) * 0.05)
 
     def forward(self, inputs: Tensor, pooling: Tensor) -> Tensor:
         """[rows, frames, inputs] and [rows, spans, frames] to each span's cosine with each voice."""
-        x = functional.dropout(inputs.flatten(0, 1), self.dropout)
+        x = functional.dropout(inputs.flatten(0, 1), self.dropout, self.training)
         with torch.autocast(x.device.type, x.dtype, enabled=x.dtype != torch.float32):
             for dense, norm in zip(self.dense[:-1], self.norms[:-1], strict=True):
                 x = functional.silu(norm(dense(x)))
