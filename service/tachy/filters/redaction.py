@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-from tachy.filters.digit_runs import JOINING_WORDS, MOST_ASIDE_WORDS, chains, reach
+from tachy.filters.digit_runs import GROUP_DIGITS, JOINING_WORDS, MOST_ASIDE_WORDS, chains, reach
 from tachy.filters.number_words import load_number_words
 from tachy.filters.numerals import HOMOPHONES, UNREADABLE, Numerals, numerals
 from tachy.filters.rewriting import plain, runs_on, split_marks
@@ -74,7 +74,7 @@ class RedactionFilter:
 
     def _hidden(self, words: list[Word], before: Sequence[Word]) -> list[int]:
         heard, offset, counted = self._with_earlier(words, before)
-        if not counted:
+        if sum([self.interest(heard[place][0]) for place in counted]) < GROUP_DIGITS:
             return []
         found = chains(heard, counted, self._numerals)
         return [place - offset for chain in found for place in chain.hidden(heard) if place >= offset]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from functools import lru_cache
 from math import inf
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from tachy.filters.rewriting import Glossary
@@ -15,7 +15,7 @@ ENOUGH = 3
 """The interest at which words may change."""
 
 Interest = Callable[[str], int]
-_text, _interest_of = itemgetter(0), attrgetter("interest")
+_interest_of = attrgetter("interest")
 _new = tuple.__new__
 
 
@@ -63,6 +63,13 @@ def _greatest(*interests: Interest) -> Interest:
     return Glossary(lambda text: max(interest(text) for interest in interests)).__getitem__
 
 
+class _Seat:
+    __slots__ = ("before", "filter", "held")
+
+    def __init__(self, one: WordFilter, held: list[Word], before: list[Word]) -> None:
+        self.filter, self.held, self.before = one, held, before
+
+
 class WordStage:
     """Holds back the words that a filter has not decided, across cuts and utterances."""
 
@@ -70,17 +77,15 @@ class WordStage:
     held_from = inf
     """The start of the first word that is held back."""
 
-    _held: Sequence[list[Word]] = ()
-    _before: Sequence[list[Word]] = ()
-    """For each filter, once one has had work. These lists are replaced, and never changed."""
-    _passed: list[Word] = []  # noqa: RUF012
-    """The last words, if they interested no filter. They are not yet in `_before`."""
-
     def __init__(self, filters: Sequence[WordFilter], language: str | None, redacts: bool = False) -> None:
         self.language = language
         self.redacts = redacts
         """The first filter hides words, so none may pass it by."""
         self._filters, self._interest = filters, _greatest(*map(_interest_of, filters))
+        self._seats: list[_Seat] = []
+        """Made when a filter first has work."""
+        self._passed: list[Word] = []
+        """The last words, if they interested no filter. The seats have yet to learn of them."""
 
     def settle(self, words: list[Word], next_start: float = inf, resumes_at: float = inf) -> list[Word]:
         """Take words that the model will not change, and give those that no filter will change.
@@ -88,44 +93,46 @@ class WordStage:
         With `resumes_at` in place of `next_start`, only words that are not safe to give out are held back.
         """
         goes_on = next_start < inf or resumes_at < inf
-        needed = 1 if goes_on or self._passed or self._before else ENOUGH
-        notable = [*filter(self._interest, map(_text, words))]
+        needed = 1 if goes_on or self._passed or self._seats else ENOUGH
+        notable = self._notable(words)
         if self.held_from == inf and (not notable or sum(map(self._interest, notable)) < needed):
-            self._passed = (self._passed + words)[-LOOK_BACK_WORDS:]
+            self._passed += words
+            if len(self._passed) > 2 * LOOK_BACK_WORDS:
+                del self._passed[:-LOOK_BACK_WORDS]
             return words
-        seats = self._seats()
-        self.held_from, self._passed = inf, []
-        self._held, self._before = holds, befores = list[list[Word]](), list[list[Word]]()
-        for one, held, before in seats:
-            heard = held + words
-            used = len(heard)
-            if held or sum(map(one.interest, notable)) >= needed:
-                context = _new(Context, (before, next_start, False, self.language, self._warn, resumes_at))
-                count = used - one.undecided(heard, context) if goes_on else used
-                given, used = one.rewrite(heard, count, context) if count else ([], 0)
-                if given != words:
-                    words, notable = given, [*filter(self._interest, map(_text, given))]
-                if used < len(heard):
-                    self.held_from = heard[used].start
-                    next_start = self.held_from if next_start < inf else inf
-            holds.append(heard[used:])
-            befores.append((before + heard[:used])[-LOOK_BACK_WORDS:])
+        self.held_from = inf
+        for seat in self._seated():
+            one, before = seat.filter, seat.before
+            if not seat.held and (not notable or sum(map(one.interest, notable)) < needed):
+                before += words
+                continue
+            heard = seat.held + words
+            context = _new(Context, (before, next_start, False, self.language, self._warn, resumes_at))
+            count = len(heard) - one.undecided(heard, context) if goes_on else len(heard)
+            given, used = one.rewrite(heard, count, context) if count else ([], 0)
+            if given != words:
+                words, notable = given, self._notable(given)
+            seat.held = heard[used:]
+            before += heard[:used]
+            if seat.held:
+                self.held_from = seat.held[0].start
+                next_start = self.held_from if next_start < inf else inf
         return words
 
     def preview(self, tentative: list[Word]) -> list[Word]:
         """The held words and the tentative ones, as they would read now."""
-        words = tentative
-        if self.held_from == inf and not any(map(self._interest, map(_text, words))):
-            if not self.redacts:
+        words, hides, notable = tentative, self.redacts, self._notable(tentative)
+        if self.held_from == inf and not notable:
+            if not hides:
                 return words
             if len(words) < 2:  # It may be half of a number.
                 return []
-        hides = self.redacts
-        for one, held, before in self._seats():
-            if held or (words and (hides or any(map(one.interest, map(_text, words))))):
-                words = held + words
-                context = _new(Context, (before, words[-1].end, True, self.language, _keep_quiet, inf))
-                words, _ = one.rewrite(words, len(words), context)
+        for seat in self._seated():
+            if seat.held or (words and (hides or any(map(seat.filter.interest, notable)))):
+                words = seat.held + words
+                context = _new(Context, (seat.before, words[-1].end, True, self.language, _keep_quiet, inf))
+                words, _ = seat.filter.rewrite(words, len(words), context)
+                notable = self._notable(words)
             hides = False
         return words
 
@@ -133,23 +140,33 @@ class WordStage:
         """For a stream whose options change at `finalize`, perhaps in the middle of a number."""
         self.warnings, self.held_from = earlier.warnings, earlier.held_from
         if self.redacts:
-            _, held, before = earlier._seats()[0]
-            others: list[list[Word]] = [[]] * (len(self._filters) - 1)
-            self._held, self._before = [held, *others], [before, *others]
+            old, new = earlier._seated()[0], self._seated()[0]
+            new.held, new.before = old.held, old.before.copy()
 
     def would_hold(self, words: list[Word], next_start: float) -> bool:
         """Whether `settle` would keep any word back."""
         trial = copy(self)
+        trial._seats = [_Seat(seat.filter, seat.held, seat.before.copy()) for seat in self._seated()]
+        trial._passed = []
         trial.settle(words, next_start)
         return trial.held_from < inf
 
-    def _seats(self) -> list[tuple[WordFilter, list[Word], list[Word]]]:
-        """Each filter, with the words that it holds and the last that it has used up."""
-        passed = self._passed
-        if not self._before:
-            return [(one, [], passed) for one in self._filters]
-        befores = [(old + passed)[-LOOK_BACK_WORDS:] for old in self._before] if passed else self._before
-        return [*zip(self._filters, self._held, befores)]  # noqa: B905
+    def _notable(self, words: list[Word]) -> list[str]:
+        interest, found = self._interest, []
+        for word in words:  # A stream brings one word at a time, for which nothing is quicker than a loop.
+            if interest(word[0]):
+                found.append(word[0])
+        return found
+
+    def _seated(self) -> list[_Seat]:
+        seats, passed = self._seats, self._passed
+        if not seats:
+            seats += [_Seat(one, [], []) for one in self._filters]
+        for seat in seats:
+            seat.before += passed
+            del seat.before[:-LOOK_BACK_WORDS]
+        passed.clear()
+        return seats
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
