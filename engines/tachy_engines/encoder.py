@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tachy_engines.backend import Clip
+from tachy_engines.cache import cache_in_use
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import with_chunk_size
 from tachy_engines.devices import resolve_devices
@@ -28,7 +29,7 @@ class FrozenEncoder(Protocol):
 def open_encoder(checkpoint: Checkpoint, device: str, options: EngineOptions) -> Iterator[FrozenEncoder]:
     """On the first device that `device` names. Only the calling thread may use it."""
     checkpoint = with_chunk_size(checkpoint, options.chunk_ms)
-    device = resolve_devices(device)[0]
+    device = resolve_devices(device, options.precision)[0]
     encoder: FrozenEncoder
     if device == "cpu":
         from tachy_engines.cpu.encoder import CpuEncoder
@@ -37,6 +38,7 @@ def open_encoder(checkpoint: Checkpoint, device: str, options: EngineOptions) ->
     else:
         from tachy_engines.cuda.frozen_encoder import CudaFrozenEncoder
 
-        encoder = CudaFrozenEncoder(checkpoint, int(device.removeprefix("cuda:")), options)
+        with cache_in_use():
+            encoder = CudaFrozenEncoder(checkpoint, int(device.removeprefix("cuda:")), options)
     with closing(encoder):
         yield encoder

@@ -51,7 +51,7 @@ def adapt(
     if output == Path("starter") or str(output).startswith("~"):  # Names that would be read as another place.
         output = output.absolute()
     _check_output(output)
-    device = resolve_one_device(choice.device)
+    device = resolve_one_device(choice.device, choice.engine.precision)
     checkpoint = load_checkpoint(choice.model)
     # In a folder with a .nemo file, the new model would be loaded in that one's place.
     source = checkpoint.folder or home_expanded(choice.model)

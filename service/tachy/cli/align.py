@@ -109,7 +109,10 @@ def _align(
     from tachy_engines.lattice.head import Head
     from tachy_engines.progress import progress
 
-    device, chosen_track = resolve_one_device(choice.device), track_choice(track, language)
+    device, chosen_track = (
+        resolve_one_device(choice.device, choice.engine.precision),
+        track_choice(track, language),
+    )
     if audio.is_file() or not audio.exists():  # A pipe can be read only once.
         with open_audio(audio, track=chosen_track) as reader:
             next(iter(reader), None)

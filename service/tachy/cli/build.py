@@ -7,7 +7,7 @@ import typer
 
 from tachy.cli import options
 from tachy.cli.options import log
-from tachy_engines.errors import DeviceError
+from tachy_engines.errors import DeviceError, OptionError
 from tachy_engines.options import ModelChoice
 
 
@@ -26,6 +26,8 @@ def build(
     from tachy_engines.checkpoints import load_checkpoint
     from tachy_engines.devices import open_backend, resolve_devices
 
+    if choice.engine.precision == "int8":
+        raise OptionError("int8 is for the CPU, and needs no build: it is made from the model on first use.")
     name = resolve_devices(choice.device)[0]
     if name == "cpu":
         raise DeviceError(

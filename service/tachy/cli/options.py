@@ -13,6 +13,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from tachy.system.faults import machine_fault
 from tachy.system.logs import log_to_stderr
 from tachy_engines.checkpoints import DEFAULT_MODEL
 from tachy_engines.errors import TachyError
@@ -87,7 +88,7 @@ def register(app: typer.Typer, name: str) -> None:
 
 
 def with_exit_statuses(command: Command) -> Command:
-    """A `TachyError` or `OSError` that leaves the command becomes one line and exit status 2."""
+    """A `TachyError`, an `OSError` or a fault of the machine becomes one line and exit status 2."""
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
@@ -100,10 +101,14 @@ def with_exit_statuses(command: Command) -> Command:
             # As with `| head`. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(READER_LEFT) from None
-        except (TachyError, OSError) as error:
-            log.error("%s", error)
-            raise typer.Exit(WRONG_USAGE) from None
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
+        except Exception as error:
+            fault = machine_fault(error)
+            if not (fault or isinstance(error, TachyError | OSError)):
+                raise
+            place = getattr(error, "filename", None)
+            log.error("%s", f"{place}: {fault}" if fault and place else fault or error)
+            raise typer.Exit(WRONG_USAGE) from None
 
     return run
