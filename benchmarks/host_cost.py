@@ -52,6 +52,7 @@ def sentence(count: int = TOKENS_A_CLIP) -> Tokens:
 
 class InstantBackend:
     device, uses_host_cores, depth, live_rows = "instant", False, 2, 1024
+    packing = None
     hop_seconds = 1.0
 
     def __init__(self, streams: int) -> None:

@@ -1,6 +1,6 @@
 """From host audio to text with word times: throughput, latency, stages and peers, in one run on a GPU.
 
-    python benchmarks/throughput MODEL MANIFEST [--hours 10] [--peer] [--memory-gb 6]
+    python benchmarks/throughput MODEL MANIFEST [--long MANIFEST] [--hours 10] [--peer] [--memory-gb 6]
 
 MODEL is anything that tachy loads; --peer needs it to be a transformers folder or hub id. Run it twice:
 the first run builds the plans, and only the second gives the start with cached plans.
@@ -22,11 +22,23 @@ from tachy.batch.manifest import read_manifest
 from tachy_engines.options import EngineOptions
 
 
+def repeated(manifest: Path, hours: float) -> tuple[list, list, list]:
+    """Its recordings; and so many hours of them, shuffled, as files and as arrays."""
+    files = [entry.source for entry in read_manifest(manifest)]
+    with ThreadPoolExecutor() as pool:
+        clips = list(pool.map(read_audio, files))
+        order = list(range(len(clips))) * -int(-hours * 3600 * SAMPLE_RATE // sum(map(len, clips)))
+        random.Random(0).shuffle(order)
+        # Copies, or the repeats would come from the processor's cache.
+        return clips, [files[index] for index in order], list(pool.map(lambda n: clips[n].copy(), order))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--hours", type=float, default=10, help="the clips are repeated to at least this")
+    parser.add_argument("--long", type=Path, help="a manifest of long recordings, repeated likewise")
     parser.add_argument("--peer", action="store_true", help="also run transformers")
     parser.add_argument("--brief", action="store_true", help="only the throughput from arrays")
     parser.add_argument("--memory-gb", type=float)
@@ -34,14 +46,7 @@ def main() -> None:
     arguments = parser.parse_args()
     options = {"memory_gb": arguments.memory_gb, "batch_seconds": arguments.batch_seconds}
 
-    files = [entry.source for entry in read_manifest(arguments.manifest)]
-    with ThreadPoolExecutor() as pool:
-        clips = list(pool.map(read_audio, files))
-    repeats = -int(-arguments.hours * 3600 * SAMPLE_RATE // sum(map(len, clips)))
-    order = list(range(len(clips))) * repeats
-    random.Random(0).shuffle(order)
-    # Copies, or the repeats would come from the processor's cache.
-    arrays = [clips[index].copy() for index in order]
+    clips, files, arrays = repeated(arguments.manifest, arguments.hours)
 
     def report(name: str, figures: dict) -> None:
         print(json.dumps({"figure": name, **figures}), flush=True)
@@ -57,8 +62,12 @@ def main() -> None:
                 # First, so that a stall on a new length would show.
                 report("one clip", end_to_end.latency(recognizer, clips) | rates)
             report("from arrays", end_to_end.throughput(recognizer, arrays) | rates)
+            if arguments.long:
+                recordings = repeated(arguments.long, arguments.hours)[2]
+                report("long recordings", end_to_end.throughput(recognizer, recordings))
+                del recordings
             if not arguments.brief:
-                report("from files", end_to_end.throughput(recognizer, [files[i] for i in order]) | rates)
+                report("from files", end_to_end.throughput(recognizer, files) | rates)
                 phrases = end_to_end.phrases(1000)
                 report("boosted", end_to_end.throughput(recognizer, arrays, boost=phrases))
             checkpoint = recognizer.checkpoint

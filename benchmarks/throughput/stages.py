@@ -9,7 +9,7 @@ from contextlib import closing
 import numpy as np
 from classic_loop import ClassicLoop
 
-from tachy.scheduler.clip_queue import ClipQueue
+from tachy.scheduler.clip_queue import ClipQueue, PackedQueue
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig
@@ -32,9 +32,10 @@ def measure(checkpoint: Checkpoint, options: EngineOptions, arrays: list) -> dic
 
 
 def _batches(backend: CudaBackend, arrays: list) -> Iterator[list[Clip]]:
-    queue = ClipQueue(backend.shapes, patience=len(arrays))
-    for array in arrays:
-        queue.add(Clip(array), Future(), 0)
+    shapes, packing = backend.shapes, backend.packing
+    queue = PackedQueue(shapes, packing) if packing else ClipQueue(shapes, patience=len(arrays))
+    for order, array in enumerate(arrays):
+        queue.add(Clip(array), Future(), order)
     while batch := queue.take():
         yield [request.clip for request in batch.requests]
 
@@ -56,7 +57,7 @@ def _measure(backend: CudaBackend, checkpoint: Checkpoint, arrays: list) -> dict
         step = backend.step(clips)
         step.result()
         lane, loop = step.index, backend.loop
-        bucket = timed("pack", lambda: backend.encoder.stage(lane, clips, backend.upload_stream))
+        bucket, places = timed("pack", lambda: backend.encoder.stage(lane, clips, backend.upload_stream))
         timed("upload", lambda: None, backend.upload_stream)
         timed("encode", lambda: backend.encoder.lanes.launch(lane, bucket), backend.encode_stream)
         timed(
@@ -64,14 +65,15 @@ def _measure(backend: CudaBackend, checkpoint: Checkpoint, arrays: list) -> dict
         )
         results = timed("unpack", step.decode.tokens)
 
-        places = step.first_frame + np.arange(len(clips)) * frames_of(bucket.samples)
+        places = step.first_frame + places
         counts = np.array([frames_of(len(clip.samples)) for clip in clips])
         classic.bind(next(size for size in sizes if size >= len(clips)))
         history, steps = timed("classic decode", lambda: classic.decode(places, counts))
         same = sum(
             np.array_equal(c[c >= 0], tokens.ids) for c, tokens in zip(history.T, results, strict=True)
         )
-        tally.update(steps=steps, same=same, padded=bucket.rows * bucket.samples)
+        encoded = bucket if backend.packing else bucket.rows * frames_of(bucket.samples)
+        tally.update(steps=steps, same=same, frames=int(counts.sum()), encoded=encoded)
 
     for clips in _batches(backend, arrays):
         run(clips)
@@ -81,7 +83,7 @@ def _measure(backend: CudaBackend, checkpoint: Checkpoint, arrays: list) -> dict
         "decode_against_classic": round(spent["classic decode"] / spent["decode"], 2),
         "share_of_clips_with_the_classic_loops_tokens": round(tally["same"] / len(arrays), 3),
         "steps_per_audio_second": round(tally["steps"] / seconds, 2),
-        "padding": round(1 - seconds * SAMPLE_RATE / tally["padded"], 3),
+        "padding": round(1 - tally["frames"] / tally["encoded"], 3),
     }
 
 

@@ -1,6 +1,6 @@
 """The seam between the service and a device: samples in, tokens out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -75,6 +75,14 @@ class BatchShape(NamedTuple):
     samples: int
 
 
+class Packing(NamedTuple):
+    """Clips of any lengths make a batch, as long as their frames fit."""
+
+    frames: int
+    frames_of: Callable[[int], int]
+    """For a clip of so many samples."""
+
+
 class Step(Protocol):
     """A batch on its way through the device."""
 
@@ -96,6 +104,8 @@ class Backend(Protocol):
     """Whether the model runs on the cores that also decode audio, and so is by far the slower of the two."""
     shapes: list[BatchShape]
     """The largest batch for each class of lengths, shortest class first."""
+    packing: Packing | None
+    """None where each clip is padded to its batch's class. Otherwise the first class has the most rows."""
     depth: int
     """How many steps may be under way at once."""
     live: LiveLayout | None
@@ -106,7 +116,7 @@ class Backend(Protocol):
     """Between the windows of a live stream, for a model with no cache."""
 
     def step(self, clips: Sequence[Clip]) -> Step:
-        """Start a batch that fits one of `shapes`."""
+        """Start a batch that fits one of `shapes`, or `packing`."""
 
     def step_live(self, chunks: Chunks) -> Step: ...
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from tachy_engines.cache import CONTENTS
 from tachy_engines.checkpoints.checkpoint import Checkpoint, HubModel
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.chunk_size import with_chunk_size
@@ -25,12 +26,12 @@ def build_folder(checkpoint: Checkpoint, index: int, options: EngineOptions, fol
     with closing(CudaBackend(chunked, index, options, folder / PLANS)) as backend:
         entries = {name: plan.parent.name for name, plan in backend.plan_files.items()}
         facts: dict[str, object] = {"runtime": RUNTIME, "gpu": backend.gpu.name, "plans": entries}
-        batch_seconds = backend.limits.batch_frames * checkpoint.config.frame_seconds
+        batch_seconds = backend.encoder.batch_frames * checkpoint.config.frame_seconds
     describe_build(
         folder, replace(options, precision=options.precision or "fp16", batch_seconds=batch_seconds), facts
     )
     for entry in (folder / PLANS).iterdir():
         if entry.suffix == ".lock":
             entry.unlink(missing_ok=True)
-        elif (entry / "engine.plan").is_file() and entry.name not in entries.values():
+        elif (entry / CONTENTS).is_file() and entry.name not in entries.values():
             shutil.rmtree(entry)

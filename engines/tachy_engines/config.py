@@ -53,13 +53,23 @@ class ConformerConfig:
     def frame_samples(self) -> int:
         return self.mel.hop << self.subsampling_stages
 
+    @property
+    def attention_reach(self) -> tuple[int, int, int]:
+        """The frames in a chunk, and the chunks that one sees to its left and right; -1 is no limit."""
+        left, right = self.contexts[0]
+        if self.chunked_attention and right >= 0:
+            return right + 1, left // (right + 1), 0
+        return 1, left, right
+
     def frames(self, samples: int) -> int:
         length = samples // self.mel.hop
-        if length == 0:
-            return 0
-        for _ in range(self.subsampling_stages):
-            length = length // 2 + 1 if self.causal_subsampling else (length + 1) // 2
-        return length
+        return self.halved(length, self.subsampling_stages) if length else 0
+
+    def halved(self, size: int, stages: int) -> int:
+        """What so many stages of subsampling leave, of frames or of bands."""
+        for _ in range(stages):
+            size = size // 2 + 1 if self.causal_subsampling else (size + 1) // 2
+        return size
 
 
 @dataclass(frozen=True)

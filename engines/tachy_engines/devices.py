@@ -82,8 +82,13 @@ def _best_device(precision: Precision | None) -> str:
     return f"cuda:{usable[0]}"
 
 
-def open_backend(checkpoint: Checkpoint, device: str, options: EngineOptions) -> Backend:
-    """Open `checkpoint`, warmed and ready, on a device named by `resolve_devices`."""
+def open_backend(
+    checkpoint: Checkpoint, device: str, options: EngineOptions, *, warm: bool = True
+) -> Backend:
+    """Open `checkpoint` on a device named by `resolve_devices`.
+
+    A one-off run does without `warm`: it starts sooner, and its first batch of each size is slower.
+    """
     if device != "cpu":
         options = with_built_options(checkpoint.folder, options)
     checkpoint = with_chunk_size(checkpoint, options.chunk_ms)
@@ -94,4 +99,4 @@ def open_backend(checkpoint: Checkpoint, device: str, options: EngineOptions) ->
     from tachy_engines.cuda.backend import CudaBackend
 
     with cache_in_use():
-        return CudaBackend(checkpoint, int(device.removeprefix("cuda:")), options)
+        return CudaBackend(checkpoint, int(device.removeprefix("cuda:")), options, warm=warm)

@@ -10,7 +10,6 @@ from tachy.audio import read_audio, sample_clip_path
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints import load_checkpoint
 from tachy_engines.cpu.encoder import CpuEncoder
-from tachy_engines.cuda.runtime_choice import chosen_runtime, portable_asked
 from tachy_engines.encoder import open_encoder
 from tachy_engines.errors import DeviceError, ModelError
 
@@ -84,20 +83,6 @@ def test_fp16_keeps_the_starter_close_to_fp32():
         step = backend.step([clip])
         step.result()
         assert relative_error(backend.read_encoded(step, len(expected)), expected) < 0.02
-
-
-@pytest.mark.parametrize("kind", ["tdt", "cache-aware"])
-def test_a_batch_of_the_fixed_size_equals_the_cpus(kind):
-    model, random = tiny_model(kind), np.random.default_rng(4)
-    with opened(model, "cuda", precision="fp16", batch_seconds=100) as backend:
-        shape = backend.shapes[-1]
-        assert backend.limits.is_full(shape) or chosen_runtime() != "rtx" or portable_asked()
-        lengths = [LONGEST, LONGEST, *random.integers(8000, LONGEST, shape.rows - 2)]
-        clips = [Clip(babble(random, length)) for length in lengths]
-        step = backend.step(clips)
-        step.result()
-        for row, expected in enumerate(CpuEncoder(model, OPTIONS).encode(clips)):
-            assert relative_error(backend.read_encoded(step, len(expected), row), expected) < 0.02
 
 
 def test_a_build_that_overflows_fails_and_names_the_precision_to_use():

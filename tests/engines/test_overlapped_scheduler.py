@@ -34,7 +34,7 @@ class SlowStep:
 
 
 class Overlapped(BeepBackend):
-    depth, live_rows = 3, 4
+    depth, live_rows, packing = 3, 4, None
 
     def __init__(self, cached):
         super().__init__(cached)

@@ -17,30 +17,30 @@ pytest.importorskip("tensorrt_rtx", reason="only TensorRT-RTX builds plans witho
 
 from tachy_engines.cuda import nvrtc, plans
 from tachy_engines.cuda.greedy_defines import greedy_defines
-from tachy_engines.cuda.plans import PlanRecipe, Plans
-from tachy_engines.cuda.sizing import BATCH_SECONDS, SCRATCH_PER_LARGEST_TENSOR, encoder_limits
+from tachy_engines.cuda.packed_program import fetch_program
+from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.sizing import BATCH_SECONDS, estimated_scratch, row_limits
 from tachy_engines.graphs.builder import Graph
-from tachy_engines.graphs.encoder import largest_tensor_bytes
+from tachy_engines.graphs.conformer_packed import can_pack
 
 
-@pytest.fixture(autouse=True)
-def portable(monkeypatch):
-    """Call it to get the plans of data-centre TensorRT."""
-    monkeypatch.delenv("TACHY_PORTABLE", raising=False)
-    return lambda: monkeypatch.setenv("TACHY_PORTABLE", "1")
+def warnings(caplog):
+    return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
 
 
 @pytest.mark.parametrize(
-    ("kind", "precision"), [("rnnt", "fp32"), ("tdt", "fp16"), ("wav2vec2", "fp16"), ("cache-aware", "fp16")]
+    ("kind", "precision", "architecture"),
+    [("rnnt", "fp32", 90), ("tdt", "fp16", 75), ("wav2vec2", "fp16", 75), ("cache-aware", "fp16", 89)],
 )
-def test_every_portable_engine_builds_with_no_warning(kind, precision, portable, tmp_path, caplog):
-    portable()
-    model = Plans(tiny_model(kind), precision, "a card", tmp_path)
-    limits = encoder_limits(CONFIGS[kind], LONGEST, 16, model.dtype.itemsize, portable=True)
-    recipes = [model.encoder(limits), model.decoder(), model.joint()]
+def test_every_engine_builds_with_no_warning(kind, precision, architecture, tmp_path, caplog):
+    model = Plans(tiny_model(kind), precision, "a card", tmp_path, architecture=architecture)
+    recipes = [model.decoder(), model.joint()]
+    if precision == "fp16" and can_pack(CONFIGS[kind]):
+        recipes += fetch_program(model, LONGEST).recipes()
+    else:
+        recipes.append(model.encoder(row_limits(CONFIGS[kind], LONGEST, 16, model.dtype.itemsize)))
     if kind == "wav2vec2":
-        limits = encoder_limits(CONFIGS[kind], LONGEST, 16, 2, one_profile=True, portable=True)
-        recipes.append(model.encoder(limits, frozen=True))
+        recipes.append(model.encoder(row_limits(CONFIGS[kind], LONGEST, 16, 2, profiles=1), frozen=True))
     if layout := LiveLayout.of(CONFIGS[kind], slots=4):
         recipes.append(model.live_encoder(layout))
     for recipe in recipes:
@@ -48,51 +48,48 @@ def test_every_portable_engine_builds_with_no_warning(kind, precision, portable,
     assert warnings(caplog) == []
 
 
-def warnings(caplog):
-    return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
-
-
-def test_the_builder_asks_for_no_more_scratch_than_was_budgeted(portable, tmp_path, caplog):
-    """The default model's profiles and widths. Its layers share their scratch, so one stands for all."""
-    portable()
+def test_the_builder_asks_for_no_more_scratch_than_was_budgeted(tmp_path, caplog):
+    """The default model's widths, in rows. Its layers share their scratch, so one stands for all."""
     config = PUBLISHED_SHAPES["parakeet-tdt-0.6b-v3"]
     config = replace(config, encoder=replace(config.encoder, layers=1), head=CONFIGS["tdt"].head)
     model = Plans(seeded_checkpoint(config, seed=1), "fp16", "a card", tmp_path)
-    limits = encoder_limits(config, 63 * 10_240, BATCH_SECONDS, 2, portable=True)
+    limits = row_limits(config, 63 * 10_240, BATCH_SECONDS, 2)
     with caplog.at_level(logging.DEBUG, "tachy"):
         model.fetch(model.encoder(limits))
     figures = [int(figure) for figure in re.findall(r"Total Activation Memory: (\d+)", caplog.text)]
     assert len(figures) == 3 and warnings(caplog) == []
-    for figure, (rows, samples) in zip(figures, limits.general, strict=True):
-        assert figure <= SCRATCH_PER_LARGEST_TENSOR * rows * largest_tensor_bytes(config, samples, 2) < 2.8e9
+    assert max(figures) <= estimated_scratch(limits, 2) < 2.8e9
 
 
-def test_a_corner_that_cannot_exist_would_be_warned_of(portable, tmp_path, caplog):
-    portable()
+def test_a_corner_that_cannot_exist_would_be_warned_of(tmp_path, caplog):
     graph = Graph("sum")
     one, other = (graph.input(name, np.float32, [name]) for name in ("one", "other"))
     graph.output("total", one.slice(0, 0, other.size(0)).reshape(other.size(0)) + other, ["other"])
-    recipe = PlanRecipe("sum", lambda: graph, [{"one": (2, 4, 8), "other": (2, 4, 16)}])
+    recipe = plans.PlanRecipe("sum", lambda: graph, [{"one": (2, 4, 8), "other": (2, 4, 16)}])
     Plans(tiny_model("tdt"), "fp16", "a card", tmp_path).fetch(recipe)
     assert any("not self-consistent" in warning for warning in warnings(caplog))
 
 
 def test_turing_alone_gets_a_plan_of_its_own(tmp_path):
     def size(architecture):
-        model = Plans(
-            tiny_model("tdt"), "fp16", f"a card of {architecture}", tmp_path, architecture=architecture
-        )
+        model = Plans(tiny_model("tdt"), "fp16", f"a {architecture}", tmp_path, architecture=architecture)
         return model.fetch(model.joint()).stat().st_size
 
     assert size(75) != size(86) == size(89)
 
 
-@pytest.mark.parametrize("kind", ["tdt", "cache-aware"])
-def test_the_encoder_builds_with_a_fixed_size_for_full_batches(kind, tmp_path):
-    model = Plans(tiny_model(kind), "fp16", "a card", tmp_path)
-    recipe = model.encoder(encoder_limits(CONFIGS[kind], LONGEST, 100, model.dtype.itemsize))
-    assert len(recipe.profiles) == 2
-    assert model.fetch(recipe).read_bytes()[1:4] == b"trt"
+def test_a_packed_encoders_plans_serve_any_layer_and_any_weights(tmp_path):
+    def program(layers, seed):
+        config = replace(CONFIGS["tdt"], encoder=replace(CONFIGS["tdt"].encoder, layers=layers))
+        model = Plans(seeded_checkpoint(config, seed), "fp16", "a card", tmp_path, architecture=90)
+        return fetch_program(model, LONGEST)
+
+    shallow, deep = program(3, seed=1), program(6, seed=2)
+    assert len(deep.runs) == len(shallow.runs) + 3 * 4 and deep.folder != shallow.folder
+    digests = [{recipe.digest for recipe in one.recipes()} for one in (shallow, deep)]
+    assert (
+        len(digests[1]) == 7 and len(digests[1] - digests[0]) <= 1
+    )  # That one holds the subsampling's gain.
 
 
 def test_a_plan_is_reused_only_while_all_that_it_depends_on_stands(tmp_path, monkeypatch):

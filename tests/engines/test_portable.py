@@ -1,4 +1,4 @@
-"""The path of data-centre TensorRT, which TACHY_PORTABLE=1 also gives to the whole suite."""
+"""Decoding in groups of steps, which TACHY_PORTABLE=1 also gives to the whole suite."""
 
 import logging
 import time
@@ -28,11 +28,11 @@ def assert_hears_as_the_naive_loop(backend, model):
             assert_same(tokens, naive_greedy(model, encoder.encode([clip])[0], None))
 
 
-def test_portable_plans_and_groups_of_steps_give_the_same_tokens(monkeypatch, caplog):
+def test_groups_of_steps_give_the_same_tokens(monkeypatch, caplog):
     monkeypatch.setenv("TACHY_PORTABLE", "1")
     model = tiny_model("rnnt")
     with opened(model, "cuda") as backend:
-        assert backend.loop.in_groups and len(backend.limits.general) == 2
+        assert backend.loop.in_groups
         assert_hears_as_the_naive_loop(backend, model)
     assert "by itself" not in caplog.text
 

@@ -24,6 +24,7 @@ def clip(length, phrases=None):
 
 class Lengths:
     device, depth, live, live_rows, shapes = "cpu", 1, None, 0, SHAPES
+    packing = None
     uses_host_cores = True
     hop_seconds = 1.0
 

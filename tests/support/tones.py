@@ -130,7 +130,7 @@ class ToneBackend:
     """Reads what `speak` says."""
 
     device, uses_host_cores, depth, live, live_rows = "tones", False, 1, None, 0
-    hop_seconds, log_prob, voiced = 0.96, -0.1, False
+    hop_seconds, log_prob, voiced, packing = 0.96, -0.1, False, None
     checkpoint, spoken_tokens, token_frames = CHECKPOINT, 2 * COUNT, 4
 
     def __init__(self, max_clip_seconds=10, sentences=False):

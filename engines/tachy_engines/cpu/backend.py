@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tachy_engines.backend import Chunks, Clip, Tokens, with_voices
+from tachy_engines.backend import Chunks, Clip, Packing, Tokens, with_voices
 from tachy_engines.batch_shapes import batch_shapes
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.chunk_size import hop_seconds
@@ -39,6 +39,7 @@ class FinishedStep:
 class CpuBackend:
     device = "cpu"
     depth = 1
+    packing: Packing | None = None
     uses_host_cores = True
     live_rows = 64
 

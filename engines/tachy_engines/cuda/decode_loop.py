@@ -1,4 +1,4 @@
-"""The greedy loop: decoder, state copy, joint and advance, repeated on the device."""
+"""The greedy loop: decoder, joint and advance, repeated on the device."""
 
 import logging
 from bisect import bisect_left
@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pycuda.driver as pycuda
 
 from tachy_engines.cuda.capture import CapturedGraph, barred_from_loops, capture, capture_loop
 from tachy_engines.cuda.decode_buffers import DecodeBuffers
@@ -42,7 +41,7 @@ class DecodeLoop:
         self.joint = Engine(gpu, plans, plans.joint())
         # Its kernels are tiny and in series: each must not wait behind a whole kernel of the encoder.
         self.stream = gpu.stream(urgent=True)
-        module = gpu.kernels("greedy.cu", greedy_defines(self._head, plans.dtype == np.float16))
+        module = gpu.kernels(["greedy.cu"], greedy_defines(self._head, plans.dtype == np.float16))
         self._begin = module.get_function("begin").prepare("P" * 8 + "i")
         self._advance = module.get_function("advance").prepare("P" * 9 + "QPi")
         self._suspend = module.get_function("suspend").prepare("P" * 5)
@@ -50,16 +49,10 @@ class DecodeLoop:
         self._going_on, self._group_done = Staging(gpu, {"rows": (np.int32, (1,))}), gpu.event()
         self._queue = StreamQueue()
 
-    def prepare(
-        self,
-        row_counts: Sequence[int],
-        encoded: int,
-        encoded_frames: int,
-        buffers: DecodeBuffers,
-        slots: int,
-        done: Callable[[], None],
+    def connect(
+        self, row_counts: Sequence[int], encoded: int, encoded_frames: int, buffers: DecodeBuffers, slots: int
     ) -> None:
-        """Allocate, and capture a loop for each of the ascending `row_counts`."""
+        """Allocate for a loop of each of the ascending `row_counts`."""
         gpu, head, most = self._gpu, self._head, row_counts[-1]
         self._row_counts = row_counts
         self._encoded_frames = encoded_frames
@@ -80,21 +73,13 @@ class DecodeLoop:
         # Tensors of one name are one buffer: the decoder's `prediction` is the joint's.
         self.addresses = {name: gpu.allocate(size) for name, size in sizes.items()}
         self.addresses |= {"encoded": encoded, **buffers.request.addresses, **buffers.reply.addresses}
-        engines = self.decoder, self.joint
-        self._scratch = gpu.allocate(
-            max(
-                e.scratch_bytes(self._shapes(rows, self._window(rows)))
-                for e in engines
-                for rows in row_counts
-            )
-        )
+        self._scratch = gpu.allocate(max(self.decoder.scratch_bytes(), self.joint.scratch_bytes()))
         self._loops: dict[int, CapturedGraph] = {}
         self._groups: dict[int, CapturedGraph] = {}
-        for rows in row_counts:
-            self.bind(rows, self._window(rows), self.addresses)
-            for engine in engines:
-                engine.enqueue(self.stream)
-            self.stream.synchronize()
+
+    def warm_up(self, done: Callable[[], None]) -> None:
+        """Capture every loop now, rather than when it is first needed."""
+        for rows in self._row_counts:
             self._capture(rows)
             done()
 
@@ -107,12 +92,20 @@ class DecodeLoop:
             engine.bind(self._shapes(rows, window), addresses, self._scratch)
 
     def _capture(self, rows: int) -> None:
+        if rows in self._loops or rows in self._groups:
+            return
+        self.bind(rows, self._window(rows), self.addresses)
+        for engine in (self.decoder, self.joint):
+            engine.enqueue(self.stream)
+        self.stream.synchronize()
         if not self.in_groups:
             try:
                 # Looked for first, as such a node would break off the loop's capture halfway.
-                if barred := barred_from_loops(self.stream, partial(self._enqueue_step, rows, None)):
+                if barred := barred_from_loops(self.stream, partial(self._enqueue_steps, rows, 2, None)):
                     raise DeviceError(f"A step holds {' and '.join(sorted(barred))}.")
-                self._loops[rows] = capture_loop(self._gpu, self.stream, partial(self._enqueue_step, rows))
+                self._loops[rows] = capture_loop(
+                    self._gpu, self.stream, partial(self._enqueue_steps, rows, 2)
+                )
                 return
             except DeviceError as error:
                 self.in_groups = True
@@ -122,12 +115,15 @@ class DecodeLoop:
                     RUNTIME,
                     error,
                 )
-        self._groups[rows] = capture(self._gpu, self.stream, partial(self._enqueue_group, rows))
+        self._groups[rows] = capture(
+            self._gpu, self.stream, partial(self._enqueue_steps, rows, GROUP_STEPS, None)
+        )
 
     def _decode(
         self, buffers: DecodeBuffers, encoder_done: Any, downloaded: Any, *, live: bool
     ) -> Iterator[Any]:
         rows = self._row_counts[bisect_left(self._row_counts, buffers.rows)]
+        self._capture(rows)
         buffers.upload(self.stream)
         pointers = "rows cursors tokens state frames counts slot_cursors slot_state"
         self._launch(self._begin, rows, pointers, self._window(rows))
@@ -151,21 +147,20 @@ class DecodeLoop:
             if not self._going_on.host["rows"][0]:
                 return
 
-    def _enqueue_group(self, rows: int) -> None:
-        for _ in range(GROUP_STEPS):
-            self._enqueue_step(rows, None)
+    def _enqueue_steps(self, rows: int, steps: int, condition: int | None) -> None:
+        """An even number, as the two buffers of state take turns.
 
-    def _enqueue_step(self, rows: int, condition: int | None) -> None:
-        """With no `while` node's condition to clear, the step reports to the host."""
-        addresses = self.addresses
-        self.decoder.enqueue(self.stream)
-        pycuda.memcpy_dtod_async(
-            addresses["state"], addresses["next_state"], rows * self._state_bytes, self.stream
-        )
-        self.joint.enqueue(self.stream)
+        With no `while` node's condition to clear, a step reports to the host.
+        """
+        addresses, window = dict(self.addresses), self._window(rows)
         pointers = "rows cursors tokens logits frames counts emissions phrases tally"
         ending = (0, self._going_on.device) if condition is None else (condition, 0)
-        self._launch(self._advance, rows, pointers, *ending, self._window(rows))
+        for _ in range(steps):
+            self.bind(rows, window, addresses)
+            self.decoder.enqueue(self.stream)
+            self.joint.enqueue(self.stream)
+            self._launch(self._advance, rows, pointers, *ending, window)
+            addresses["state"], addresses["next_state"] = addresses["next_state"], addresses["state"]
 
     def _launch(self, kernel: Any, rows: int, pointers: str, *values: int) -> None:
         addresses = [self.addresses[name] for name in pointers.split()]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tachy_engines.backend import BatchShape, Clip
+from tachy_engines.backend import Clip
 from tachy_engines.batch_shapes import longest_clip
 from tachy_engines.checkpoints.checkpoint import Checkpoint
-from tachy_engines.cuda.clip_encoder import fitted_encoder
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.plans import Plans
+from tachy_engines.cuda.row_encoder import RowEncoder
 from tachy_engines.cuda.runtime import honouring
 from tachy_engines.cuda.staging import Staging
 from tachy_engines.errors import ModelError
@@ -36,15 +36,16 @@ class CudaFrozenEncoder:
 
     def _start(self, plans: Plans, options: EngineOptions) -> None:
         gpu = self._gpu
-        self._encoder = encoder = fitted_encoder(gpu, plans, options, frozen=True)
-        self._buckets = encoder.limits.full_shapes()[::-6][::-1]
+        self._encoder = encoder = RowEncoder(gpu, plans, options, None, frozen=True)
+        self._buckets = encoder.buckets
         self._stream = gpu.stream()
         frames = max(rows * self._frames(samples) for rows, samples in self._buckets)
         self._output = Staging(gpu, {"encoded": (plans.dtype, (frames, self._config.encoder.width))})
-        scratch = gpu.allocate(encoder.scratch_bytes(self._buckets))
+        scratch = gpu.allocate(encoder.scratch_bytes())
+        encoder.connect([self._output.device], 0, scratch, self._stream)
         with progress(f"Preparing the encoder on {gpu.name}", len(self._buckets)) as done:
-            encoder.prepare(self._buckets, [self._output.device], scratch, self._stream, done)
-        encoder.engine.save_kernels()
+            encoder.warm_up(done)
+        encoder.engines[0].save_kernels()
 
     def encode(self, clips: Sequence[Clip]) -> list[NDArray[np.float32]]:
         waiting = sorted(range(len(clips)), key=lambda row: -len(clips[row].samples))
@@ -61,7 +62,7 @@ class CudaFrozenEncoder:
         gpu.close()
 
     def _encode_batch(self, clips: list[Clip]) -> list[NDArray[np.float32]]:
-        bucket: BatchShape = self._encoder.stage(0, clips, self._stream)
+        bucket, _ = self._encoder.stage(0, clips, self._stream)
         self._encoder.lanes.launch(0, bucket)
         encoded = self._output.host["encoded"][: len(clips) * self._frames(bucket.samples)]
         self._output.download(encoded.nbytes, self._stream)

@@ -1,7 +1,8 @@
 """One GPU, as the thread that owns it sees it."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,7 +11,7 @@ import pycuda.driver as pycuda
 from cuda.bindings import driver
 from numpy.typing import DTypeLike, NDArray
 
-from tachy_engines.cuda.nvrtc import KERNELS, compile_kernels
+from tachy_engines.cuda.kernel_cache import own_kernels
 from tachy_engines.errors import DeviceError
 
 # pycuda keeps a stack of contexts for each thread. With one handle a card, users may leave in any order.
@@ -92,11 +93,16 @@ class Gpu:
         self._handles.append(pycuda.Event())
         return self._handles[-1]
 
-    def kernels(self, file: str, defines: Mapping[str, object]) -> Any:
-        self._handles.append(
-            pycuda.module_from_buffer(compile_kernels(KERNELS / file, self.architecture, defines))
-        )
+    def kernels(self, files: Sequence[str], defines: Mapping[str, object]) -> Any:
+        self._handles.append(pycuda.module_from_buffer(own_kernels(files, self.architecture, defines)))
         return self._handles[-1]
+
+    def on_threads(self, tasks: Sequence[Callable[[], object]]) -> None:
+        """All at once. They may call TensorRT and `cuda.bindings`, but not pycuda."""
+        context = checked(driver.cuCtxGetCurrent())
+        with ThreadPoolExecutor(len(tasks), "tachy-compile", driver.cuCtxSetCurrent, (context,)) as pool:
+            for task in [*map(pool.submit, tasks)]:
+                task.result()
 
     def close(self) -> None:
         with self.resources:

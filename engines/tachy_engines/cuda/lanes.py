@@ -27,16 +27,28 @@ class Lanes:
         self.addresses = {name: self._input + offset for name, offset in first.offsets.items()}
         """What the engine is bound to."""
         self.addresses["encoded"] = self._output
-        self._graphs: dict[Hashable, tuple[CapturedGraph, int]] = {}
+        self._shapes: dict[Hashable, tuple[Callable[[], None], int]] = {}
+        self._graphs: dict[Hashable, CapturedGraph] = {}
 
-    def capture(self, shape: Hashable, enqueue: Callable[[], None], output_bytes: int) -> None:
-        enqueue()  # The first run of a shape loads its kernels, and so cannot be captured.
-        self._stream.synchronize()
-        self._graphs[shape] = capture(self._gpu, self._stream, enqueue), output_bytes
+    def add(self, shape: Hashable, enqueue: Callable[[], None], output_bytes: int) -> None:
+        self._shapes[shape] = enqueue, output_bytes
+
+    def capture_all(self, done: Callable[[], None]) -> None:
+        for shape in self._shapes:
+            self.capture(shape)
+            done()
+
+    def capture(self, shape: Hashable) -> CapturedGraph:
+        if shape not in self._graphs:
+            enqueue, _ = self._shapes[shape]
+            enqueue()  # The first run of a shape loads its kernels, and so cannot be captured.
+            self._stream.synchronize()
+            self._graphs[shape] = capture(self._gpu, self._stream, enqueue)
+        return self._graphs[shape]
 
     def launch(self, lane: int, shape: Hashable) -> None:
         """Encode what was last uploaded to `lane`."""
-        inputs, (graph, output_bytes) = self.inputs[lane], self._graphs[shape]
+        inputs, (_, output_bytes) = self.inputs[lane], self._shapes[shape]
         pycuda.memcpy_dtod_async(self._input, inputs.device, inputs.uploaded_bytes, self._stream)
-        graph.launch()
+        self.capture(shape).launch()
         pycuda.memcpy_dtod_async(self._outputs[lane], self._output, output_bytes, self._stream)

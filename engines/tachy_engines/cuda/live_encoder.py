@@ -32,7 +32,7 @@ class LiveEncoder:
         self.engine = Engine(gpu, plans, plans.live_encoder(layout))
         # TensorRT-RTX's kernels for a single frame are three times slower than those for eight.
         self.row_counts = row_counts(min(max(layout.slots, 2), MAX_LIVE_ROWS))[1:]
-        module = gpu.kernels("slot_caches.cu", {})
+        module = gpu.kernels(["slot_caches.cu"], {})
         self._load, self._store = (module.get_function(name).prepare("PPP") for name in ("load", "store"))
         self._tables = layout.tables(plans.dtype)
         self._addresses: dict[str, int] = {}
@@ -45,7 +45,7 @@ class LiveEncoder:
             entry[:] = cache, read, new, table.ring, table.groups, table.chunk_bytes // table.groups
 
     def scratch_bytes(self) -> int:
-        return max(self.engine.scratch_bytes(self._shapes(rows)) for rows in self.row_counts)
+        return self.engine.scratch_bytes()
 
     def prepare(self, outputs: Sequence[int], scratch: int, stream: Any, done: Callable[[], None]) -> None:
         """Make a lane that ends at each of `outputs`, and capture every row count."""
@@ -58,7 +58,8 @@ class LiveEncoder:
         self.lanes = Lanes(self._gpu, fields, outputs, self.row_counts[-1] * self._row_bytes, stream)
         for rows in self.row_counts:
             self.engine.bind(self._shapes(rows), self._addresses | self.lanes.addresses, scratch)
-            self.lanes.capture(rows, partial(self._enqueue, rows, stream), rows * self._row_bytes)
+            self.lanes.add(rows, partial(self._enqueue, rows, stream), rows * self._row_bytes)
+            self.lanes.capture(rows)
             done()
 
     def stage(self, lane: int, chunks: Chunks, stream: Any) -> tuple[int, Indices]:

@@ -6,21 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from tachy_engines.backend import BatchShape
 from tachy_engines.batch_shapes import length_unit, round_up
-from tachy_engines.cache import KERNELS, cache_root, cached, entry_path, is_whole, mark_used
+from tachy_engines.cache import cache_root, cached, entry_path, is_whole
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
-from tachy_engines.cuda.runtime import IS_RTX, LOGGER, RUNTIME, WAY_OUT, aim_at, trt
-from tachy_engines.cuda.runtime_choice import portable_asked
-from tachy_engines.cuda.sizing import MAX_LIVE_ROWS, EncoderLimits
+from tachy_engines.cuda.kernel_cache import kernel_file
+from tachy_engines.cuda.runtime import LOGGER, RUNTIME, WAY_OUT, aim_at, trt
+from tachy_engines.cuda.sizing import MAX_LIVE_ROWS, RowLimits
 from tachy_engines.errors import DeviceError, OptionError
 from tachy_engines.graphs import graph_key
-from tachy_engines.graphs.builder import Arithmetic, Graph
+from tachy_engines.graphs.builder import Arithmetic
 from tachy_engines.graphs.conformer_live import live_encoder_graph
 from tachy_engines.graphs.encoder import encoder_graph
 from tachy_engines.graphs.head import decoder_graph, joint_graph
@@ -40,11 +39,20 @@ Ranges = Mapping[str, tuple[int, int, int]]
 """The least, the usual and the greatest size of each of a graph's named dimensions."""
 
 
+class AnyGraph(Protocol):
+    @property
+    def input_shapes(self) -> Mapping[str, Sequence[int | str]]: ...
+
+    def save(self, path: Path) -> None: ...
+
+
 @dataclass(frozen=True)
 class PlanRecipe:
     name: str
-    graph: Callable[[], Graph]
+    graph: Callable[[], AnyGraph]
     profiles: Sequence[Ranges]
+    digest: str | None = None
+    """Of a graph that holds no weights, and whose plan therefore serves any model."""
 
 
 class Plans:
@@ -62,56 +70,31 @@ class Plans:
         """Plans are built in `root`, by default the cache. Those in the model's own folder come first."""
         if precision == "int8":
             raise OptionError(INT8_NEEDS_CPU)
-        self.portable = not IS_RTX or portable_asked()
-        """Whether every shape within a profile can be run, as a builder that times kernels needs."""
-        self._architecture = architecture
+        self.architecture = architecture
         self.checkpoint = checkpoint
         self.precision = precision
         self.dtype = DTYPES[precision]
         self._arithmetic = Arithmetic(self.dtype)
         self._key = {**graph_key(checkpoint), "precision": precision, "runtime": RUNTIME, "gpu": gpu}
-        self._key["portable"] = self.portable
         self._root = root or cache_root() / PLANS
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None
 
-    def encoder(self, limits: EncoderLimits, *, frozen: bool = False) -> PlanRecipe:
+    def encoder(self, limits: RowLimits, *, frozen: bool = False) -> PlanRecipe:
         unit = length_unit(self.checkpoint.config.encoder.frame_samples)
-        frames = limits.batch_frames
-
-        def ranges(most: BatchShape, *, fixed: bool) -> Ranges:
-            usual = min(most.samples, round_up(8 * SAMPLE_RATE, unit))
-            usual_rows = max(1, min(most.rows, frames // self.checkpoint.config.encoder.frames(usual)))
-            rows = 1, usual_rows, most.rows
-            return {
-                "rows": rows,
-                "samples": (unit, usual, most.samples),
-                "extent": (frames if fixed else 1, frames, frames),
-                "gaps": (most.rows,) * 3 if fixed else rows,
-            }
-
-        profiles = [ranges(most, fixed=False) for most in limits.general]
-        if limits.full_batch:
-            profiles.append(ranges(limits.full_batch, fixed=True))
+        usual = round_up(8 * SAMPLE_RATE, unit)
         return PlanRecipe(
             "frozen encoder" if frozen else "encoder",
-            lambda: encoder_graph(
-                self.checkpoint,
-                self._arithmetic,
-                limits.longest,
-                frozen=frozen,
-                extent=limits.full_batch is not None,
-            ),
-            profiles,
+            partial(encoder_graph, self.checkpoint, self._arithmetic, limits.longest, frozen=frozen),
+            [
+                {"rows": (1, rows, rows), "samples": (unit, min(usual, samples), samples)}
+                for rows, samples in limits.profiles
+            ],
         )
 
     def live_encoder(self, layout: LiveLayout) -> PlanRecipe:
         graph = partial(live_encoder_graph, self.checkpoint, self._arithmetic, layout)
         # A builder that times kernels allocates every row's caches, which take megabytes each.
-        most = (
-            min(MAX_LIVE_ROWS, max(8, 1 << (layout.slots - 1).bit_length()))
-            if self.portable
-            else MAX_LIVE_ROWS
-        )
+        most = min(MAX_LIVE_ROWS, max(8, 1 << (layout.slots - 1).bit_length()))
         return PlanRecipe("live encoder", graph, [{"rows": (1, min(128, most), most)}])
 
     def decoder(self) -> PlanRecipe:
@@ -128,32 +111,39 @@ class Plans:
 
     def fetch(self, recipe: PlanRecipe) -> Path:
         """The plan's file, built now if there is none or it is stale or damaged."""
-        key = self._key_of(recipe)
-        if self._shipped and is_whole(entry := entry_path(self._shipped, key), key):
-            return entry / PLAN
 
         def build(folder: Path) -> None:
             with progress(f"Building the {recipe.name} in {self.precision} with {RUNTIME}, once"):
-                build_plan(recipe, folder / PLAN, self._architecture, portable=self.portable)
+                build_plan(recipe, folder / PLAN, self.architecture)
 
-        return cached(self._root, key, build, self.checkpoint.name) / PLAN
+        return self._fetch(self._key_of(recipe), build) / PLAN
+
+    def fetch_folder(self, name: str, details: Mapping[str, object], build: Callable[[Path], None]) -> Path:
+        """Other files that are built for this model, and are kept as its plans are."""
+        return self._fetch({**self._key, "engine": name, **details}, build)
 
     def kernel_file(self, recipe: PlanRecipe) -> Path:
         """Compiled kernels depend on a model's shape, and not on its weights."""
-        path = entry_path(cache_root() / KERNELS, {**self._key_of(recipe), "weights": None})
-        mark_used(path)
-        return path
+        return kernel_file({**self._key_of(recipe), "weights": None})
 
     def work_folder(self) -> Path:
         """For large temporary files, which the system's own temporary folder may keep in memory."""
         self._root.mkdir(parents=True, exist_ok=True)
         return self._root
 
+    def _fetch(self, key: Mapping[str, object], build: Callable[[Path], None]) -> Path:
+        if self._shipped and is_whole(entry := entry_path(self._shipped, key), key):
+            return entry
+        return cached(self._root, key, build, self.checkpoint.name)
+
     def _key_of(self, recipe: PlanRecipe) -> dict[str, object]:
-        return {**self._key, "engine": recipe.name, "profiles": recipe.profiles}
+        key = {**self._key, "engine": recipe.name, "profiles": recipe.profiles}
+        if recipe.digest:
+            key |= {"weights": None, "config": None, "speakers": None, "graph": recipe.digest}
+        return key
 
 
-def build_plan(recipe: PlanRecipe, path: Path, architecture: int, *, portable: bool) -> None:
+def build_plan(recipe: PlanRecipe, path: Path, architecture: int) -> None:
     LOGGER.take_warnings()  # Not this build's.
     builder = trt.Builder(LOGGER)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -176,13 +166,9 @@ def build_plan(recipe: PlanRecipe, path: Path, architecture: int, *, portable: b
         config.clear_flag(trt.BuilderFlag.TF32)  # What the graphs keep in fp32 needs all of its bits.
         config.max_aux_streams = 0
         aim_at(config, architecture)
-        if not portable:
-            # A profile's far corner, every row at full length, is never run: size scratch by real shapes.
-            config.set_preview_feature(trt.PreviewFeature.RUNTIME_ACTIVATION_RESIZE_10_10, True)
         plan = builder.build_serialized_network(network, config)
-    if portable:  # Otherwise the builder always warns of that corner.
-        for warning in LOGGER.take_warnings():
-            log.warning("%s, building the %s: %s", RUNTIME, recipe.name, warning)
+    for warning in LOGGER.take_warnings():
+        log.warning("%s, building the %s: %s", RUNTIME, recipe.name, warning)
     if plan is None:
         raise DeviceError(
             f"{RUNTIME} could not build the {recipe.name}: {LOGGER.take_errors()} "

@@ -37,7 +37,7 @@ def way_out(runtime: str) -> str:
 
 
 def portable_asked() -> bool:
-    """Whether to use only what every runtime has to support: real profiles, and no `while` node."""
+    """Whether to use only what all runtimes and cards have: no `while` node, and no kernel beyond Turing."""
     value = os.environ.get("TACHY_PORTABLE") or "0"
     if value not in ("0", "1"):
         raise OptionError(f"TACHY_PORTABLE is {value!r}. Use 1 or 0, or leave it out.")

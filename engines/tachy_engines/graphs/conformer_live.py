@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tachy_engines.checkpoints.checkpoint import Checkpoint
+from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
 from tachy_engines.graphs.builder import Arithmetic, Graph, Value
 from tachy_engines.graphs.conformer import apply_prompt, conformer_layers
+from tachy_engines.graphs.conformer_rows import RowContext
 from tachy_engines.graphs.layers import linear, valid_mask
 from tachy_engines.graphs.mel import log_mel
 from tachy_engines.graphs.subsampling import subsample
@@ -45,10 +46,10 @@ def live_encoder_graph(checkpoint: Checkpoint, arithmetic: Arithmetic, layout: L
 
     features = features.keep(real_frames(0, features.size(1)).unsqueeze(2))
     x = subsample(features, config, weights, (0, 0), real_frames)
-    context = _LiveContext(caches, layout, history, ends[-1] - LOOKBACK_FRAMES)
+    context = _LiveContext(caches, layout, weights, history, ends[-1] - LOOKBACK_FRAMES)
     x = conformer_layers(x, config, weights, context)[-1]
     if config.prompt_count:
-        x = apply_prompt(x, graph.input("prompts", np.int32, ["rows"]), config, weights)
+        x = apply_prompt(x, graph.input("prompts", np.int32, ["rows"]).unsqueeze(1), config, weights)
     shape: list[int | str] = ["rows", layout.chunk_frames, checkpoint.config.head.joint_width]
     graph.output("encoded", linear(x, weights, "joint.enc"), shape)
     return graph
@@ -70,26 +71,20 @@ class _Caches:
         return (cached + new * place).reshape(0, 0, (table.ring + 1) * table.piece)
 
 
-class _LiveContext:
-    block = 1
-
-    def __init__(self, caches: _Caches, layout: LiveLayout, history: Value, counts: Value) -> None:
+class _LiveContext(RowContext):
+    def __init__(
+        self, caches: _Caches, layout: LiveLayout, weights: Weights, history: Value, counts: Value
+    ) -> None:
+        super().__init__(layout.config, weights)
         self._caches = caches
-        self._config = layout.config
         self._chunk_frames = layout.chunk_frames
         cached_frames = layout.ring_chunks * layout.chunk_frames
         self.longest_distance = cached_frames + layout.chunk_frames
         index = history.graph.constant(np.arange(-cached_frames, layout.chunk_frames)[None], np.int32)
         self.visible = ((index >= history.unsqueeze(1) * -1) & (index < counts.unsqueeze(1))).unsqueeze(1, 2)
 
-    def rows(self, x: Value, width: int) -> Value:
-        return x
-
-    def flat(self, x: Value) -> Value:
-        return x
-
     def keys_and_values(self, layer: int, keys: Value, values: Value) -> tuple[Value, Value]:
-        shape = 0, 0, self.longest_distance, self._config.width // self._config.heads
+        shape = 0, 0, self.longest_distance, self.config.width // self.config.heads
         keys, values = (
             self._caches.extend(f"keys_{layer}", keys),
             self._caches.extend(f"values_{layer}", values),
@@ -97,6 +92,6 @@ class _LiveContext:
         return keys.reshape(*shape), values.reshape(*shape)
 
     def convolution_input(self, layer: int, x: Value) -> tuple[Value, tuple[int, int]]:
-        frames = self._config.conv_context[0] + self._chunk_frames
-        x = self._caches.extend(f"convolution_{layer}", x).slice(2, -frames * self._config.width)
-        return x.reshape(0, frames, self._config.width), (0, 0)
+        frames = self.config.conv_context[0] + self._chunk_frames
+        x = self._caches.extend(f"convolution_{layer}", x).slice(2, -frames * self.config.width)
+        return x.reshape(0, frames, self.config.width), (0, 0)

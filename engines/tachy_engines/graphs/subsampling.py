@@ -35,11 +35,16 @@ def subsample(
 
     `stage_mask(stage, frames)` gives the [rows, frames] that are real after that many stages.
     """
-    convolutions, projection, gain = _rescaled_layers(config, weights)
+    convolutions, projection, gain = rescaled_layers(config, weights)
     convolve = _as_convolutions if features.graph.native_convolutions else _as_products
     x = convolve(features.cast(features.graph.dtype), convolutions, config, time_padding, stage_mask)
+    return project(x.reshape(0, 0, projection.weight.shape[1]), projection, gain, config)
+
+
+def project(x: Value, projection: Layer, gain: float, config: ConformerConfig) -> Value:
+    """From a frame's bands, each with its channels, to the model's width and scale."""
     weight = projection.weight.reshape(config.width, config.subsampling_channels, -1).transpose(0, 2, 1)
-    x = affine(x.reshape(0, 0, weight[0].size), weight, projection.bias)
+    x = affine(x, weight, projection.bias)
     return x.cast(np.float32) * (gain * (config.width**0.5 if config.scale_input else 1.0))
 
 
@@ -153,7 +158,7 @@ def _band_padding(config: ConformerConfig) -> tuple[int, int]:
     return (2, 1) if config.causal_subsampling else (1, 1)
 
 
-def _rescaled_layers(config: ConformerConfig, weights: Weights) -> tuple[list[Layer], Layer, float]:
+def rescaled_layers(config: ConformerConfig, weights: Weights) -> tuple[list[Layer], Layer, float]:
     """The layers with their outputs scaled by powers of two, and the factor that undoes it at the end.
 
     Trained weights drive these activations past 65,504. Convolutions and ReLU commute with a positive

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from tachy.scheduler.clip_future import ClipFuture
-from tachy_engines.backend import BatchShape, Clip
+from tachy_engines.backend import BatchShape, Clip, Packing
 from tachy_engines.phrase_graph import GraphRoom
 
 
@@ -98,9 +98,41 @@ class ClipQueue:
             while queue and len(requests) < rows:
                 if not room.admit(queue[0].clip.phrases):
                     return requests
-                request = queue.popleft()
-                self.count -= 1
-                self.samples -= len(request.clip.samples)
-                if request.future.set_running_or_notify_cancel():
-                    requests.append(request)
+                self._move(queue, requests)
         return requests
+
+    def _move(self, queue: deque[QueuedClip], requests: list[QueuedClip]) -> None:
+        request = queue.popleft()
+        self.count -= 1
+        self.samples -= len(request.clip.samples)
+        if request.future.set_running_or_notify_cancel():
+            requests.append(request)
+
+
+class PackedQueue(ClipQueue):
+    """For a device that pads nothing. Like lengths still go together: decoding waits for the longest."""
+
+    def __init__(self, shapes: Sequence[BatchShape], packing: Packing) -> None:
+        super().__init__(shapes, patience=0)
+        self._packing, self._rows = packing, shapes[0].rows
+        self._capacity = max(rows * samples for rows, samples in shapes)
+
+    def take(self, *, only_full: bool = False, most_samples: int | None = None) -> Batch | None:
+        """The oldest clip's class, then shorter ones and then longer ones, as far as they fit."""
+        nearly_full = self.samples >= WORTH_QUEUING * self._capacity or self.count >= self._rows
+        if not self.count or (only_full and not nearly_full):
+            return None
+        classes, frames_of = self._classes, self._packing.frames_of
+        oldest = min(compress(range(len(classes)), classes), key=lambda index: classes[index][0].queued_at)
+        frames = self._packing.frames if most_samples is None else frames_of(most_samples)
+        frames = max(frames, frames_of(len(classes[oldest][0].clip.samples)))
+        requests: list[QueuedClip] = []
+        room = GraphRoom()
+        for queue in classes[oldest::-1] + classes[oldest + 1 :]:
+            while queue and len(requests) < self._rows:
+                clip = queue[0].clip
+                if (left := frames - frames_of(len(clip.samples))) < 0 or not room.admit(clip.phrases):
+                    break
+                frames = left
+                self._move(queue, requests)
+        return Batch(requests, most_samples or self._capacity)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 
 from tachy.scheduler.clip_future import ClipFuture
-from tachy.scheduler.clip_queue import PATIENCE, ClipQueue, Priority
+from tachy.scheduler.clip_queue import PATIENCE, ClipQueue, PackedQueue, Priority
 from tachy.scheduler.interface import RecognizerClosed, check_fits
 from tachy.scheduler.live_slot import LiveSlot, OnTokens, SlotsFull
 from tachy.scheduler.replica import BatchReport, Replica, Shared
@@ -17,6 +17,9 @@ from tachy_engines.errors import DeviceError, TachyError
 from tachy_engines.phrase_graph import PhraseGraph
 
 log = logging.getLogger("tachy")
+
+PACKED_BATCHES = 8
+"""Packed batches are always full. With this many queued, their clips are also of like lengths."""
 
 
 class Scheduler:
@@ -41,15 +44,22 @@ class Scheduler:
         self.uses_host_cores = self._backends[0].uses_host_cores
         # A CPU gains little from fuller batches, and there a clip passed over holds up words for seconds.
         most = 0 if self.uses_host_cores else PATIENCE[Priority.BULK]
+        packings = [backend.packing for backend in self._backends]
+        packing = min(filter(None, packings), key=lambda one: one.frames) if all(packings) else None
         with self._shared.lock:
-            self._shared.queues = {p: ClipQueue(shapes, min(PATIENCE[p], most)) for p in Priority}
+            self._shared.queues = {
+                p: PackedQueue(shapes, packing) if packing else ClipQueue(shapes, min(PATIENCE[p], most))
+                for p in Priority
+            }
         # A thread that the interpreter ends while it holds a CUDA context aborts the process.
         atexit.register(self.close)
         self.devices = [backend.device for backend in self._backends]
         self.live, self.hop_seconds = self._backends[0].live, self._backends[0].hop_seconds
         self.max_clip_samples = shapes[-1].samples
         # With a batch of audio queued for each class of lengths, some class is always full.
-        batches = len(shapes) + sum(backend.depth for backend in self._backends)
+        batches = (PACKED_BATCHES if packing else len(shapes)) + sum(
+            backend.depth for backend in self._backends
+        )
         self.full_queue_samples = batches * max(rows * samples for rows, samples in shapes)
 
     @property
