@@ -56,8 +56,8 @@ class FileOutput:
 
     def write(self, item: Item, outcome: Outcome) -> None:
         with writing(self._path):
-            self._begin()
             if isinstance(outcome, str):
+                self._begin()
                 return
             name = self._names[item.key]
             target = self._folder / name
@@ -65,6 +65,7 @@ class FileOutput:
             partial = target.with_name(f"{self._hidden}.partial")  # A subfolder may be on another disk.
             with replacing(target, partial):
                 partial.write_bytes(render(item, outcome, self._format))
+                self._begin()  # Only now, so that a full disk costs no old result.
                 self._ledger.add(item, name)
 
     def finish(self) -> None:

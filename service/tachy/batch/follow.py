@@ -13,6 +13,7 @@ from tachy.batch.writing import StandardOutput
 from tachy.live.results import LiveResult
 from tachy.live.stream import Stream
 from tachy.pipeline.request import RequestOptions
+from tachy.system.faults import MachineError
 from tachy.text.transcript import join_words
 from tachy.text.turns import voice_name
 from tachy_engines.errors import TachyError
@@ -66,6 +67,8 @@ def listen(
                 stream.feed(block)
         except AudioError as error:
             errors.append(error)
+        except MachineError as error:
+            stream.fail(error)
         except TachyError:
             pass  # The stream has ended, and its reader knows why.
         except Exception as error:

@@ -14,6 +14,7 @@ from typing import IO
 from tachy.audio import AudioError, AudioSource, Excerpt, read_audio
 from tachy.batch import manifest
 from tachy.batch.textfile import decode_text, encoding_of
+from tachy.system.faults import machine_fault
 from tachy_engines.errors import OptionError
 
 log = logging.getLogger("tachy")
@@ -140,6 +141,8 @@ def _walk(folder: str, above: set[str]) -> Iterator[tuple[str, str | None]]:
         with os.scandir(folder) as listing:
             entries = [entry for entry in listing if not entry.name.startswith(".")]
     except OSError as error:
+        if fault := machine_fault(error):
+            raise fault from None
         yield folder, f"The folder cannot be listed: {error.strerror}."
         return
     for entry in sorted(entries, key=lambda entry: _natural_order(entry.name)):

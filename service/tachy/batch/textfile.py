@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from tachy.system.faults import machine_fault
 from tachy_engines.errors import OptionError
 
 log = logging.getLogger("tachy")
@@ -16,7 +17,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
     try:
         return decode_text(Path(path).read_bytes(), os.fspath(path))
     except OSError as error:
-        raise OptionError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+        unreadable = OptionError(f"{path} cannot be read: {error.strerror}. Check the path.")
+        raise machine_fault(error) or unreadable from None
 
 
 def encoding_of(data: bytes) -> str | None:

@@ -69,6 +69,8 @@ def transcribe(
     from tachy.batch.inputs import STDIN, list_inputs, piped_recording, stdin_is_piped
     from tachy.batch.output import format_of, open_output
     from tachy.batch.piped import PipedStream
+    from tachy.text.language_detection import load_ahead
+    from tachy_engines.checkpoints import DEFAULT_MODEL
 
     chosen = format or format_of(output)
     as_spoken = live and output in (None, "-") and chosen in ("text", "jsonl")
@@ -97,6 +99,9 @@ def transcribe(
         settings = _settings(choice.model, request, live)
         given = [*paths, *map(str, context.params["boost_file"] or ())]
         with closing(open_output(output, items, chosen, settings, overwrite, given)) as results:
+            detects = chosen == "jsonl" and not request.language and choice.model == DEFAULT_MODEL
+            if detects and results.pending:  # No other model's languages are known before it is loaded.
+                load_ahead()
             succeeded = _run(items, results, opener)
         if pipe and pipe.interrupted:
             raise KeyboardInterrupt

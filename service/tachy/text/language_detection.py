@@ -2,6 +2,7 @@
 
 import re
 import threading
+from copy import copy
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -26,6 +27,16 @@ def detect_language(text: str, candidates: tuple[str, ...]) -> str | None:
     return language if probability >= LEAST_PROBABILITY else None
 
 
+def load_ahead() -> None:
+    """Spend that second on another thread, as while a model loads."""
+
+    def load() -> None:
+        with _loading:
+            _identifier()
+
+    threading.Thread(target=load, name="tachy-languages", daemon=True).start()
+
+
 def _excerpts(text: str) -> str:
     """From all over a long text, so that a greeting in another language does not decide."""
     if len(text) <= _EXCERPTS * _EXCERPT_CHARACTERS:
@@ -36,8 +47,13 @@ def _excerpts(text: str) -> str:
 
 @cache
 def _identifier_among(candidates: tuple[str, ...]) -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    identifier = copy(_identifier())
     identifier.set_languages(candidates)
     return identifier
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

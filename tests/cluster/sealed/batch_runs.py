@@ -62,9 +62,11 @@ def test_results_errors_and_resuming_equal_a_local_run(cluster, options):
 
     first_word = records(tachy("transcribe", *arguments).stdout)[0]["words"][0]["word"]
     arguments += ["--replace", f"{first_word}=card", "--numbers", "digits", "--redact", "numbers"]
+    arguments += ["--speakers", "1"]
 
     local = tachy("transcribe", *arguments)
     assert records(local.stdout)[0]["words"][0]["word"] == "card"
+    assert records(local.stdout)[0]["words"][0]["speaker"] == 0
     assert len({line["text"] for line in records(local.stdout) if "text" in line}) == 11
     assert len(complaints(local.stderr)) == 5
     with started(*arguments, "--ray", cluster, "--output", "out.jsonl") as run:

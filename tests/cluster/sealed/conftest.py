@@ -2,8 +2,8 @@
 
 import pytest
 
+from support.speaker_heads import with_head
 from support.tiny_models import tiny_model
-from tachy_engines.checkpoints.folder import save_folder
 
 
 @pytest.fixture(scope="session")
@@ -17,5 +17,5 @@ def cluster():
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ray") / "model"
-    save_folder(tiny_model("cache-aware"), folder)
+    with_head(tiny_model("cache-aware"), folder)
     return folder
