@@ -32,16 +32,19 @@ from tachy_engines.options import DEFAULT_STREAMS, EngineOptions
 from tachy_engines.speakers import head_for
 
 
-def load(model: str | Path = DEFAULT_MODEL, device: str = "auto", **engine: Any) -> "Recognizer":
+def load(
+    model: str | Path = DEFAULT_MODEL, device: str = "auto", *, _warm: bool = True, **engine: Any
+) -> "Recognizer":
     """Load `starter`, a Hugging Face id, a `.nemo` file or a folder, and return when it is ready.
 
     The keywords are the fields of `EngineOptions`: `precision`, `max_streams` and so on.
+    `_warm` is for the command line alone, whose one-off runs start sooner without it.
     """
     options = EngineOptions(**engine)
     devices = resolve_devices(device, options.precision)
     checkpoint = with_chunk_size(load_checkpoint(model), options.chunk_ms)
     has_head = head_for(checkpoint) is not None
-    scheduler = Scheduler([partial(open_backend, checkpoint, name, options) for name in devices])
+    scheduler = Scheduler([partial(open_backend, checkpoint, name, options, warm=_warm) for name in devices])
     return Recognizer(checkpoint, scheduler, options.max_streams * len(devices), labels_speakers=has_head)
 
 

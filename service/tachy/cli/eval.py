@@ -51,7 +51,7 @@ def eval(
             pairs.append((item.entry.text or "", outcome.text))
 
     request = replace(request, second_hearings=not one_pass)
-    with recognition.open_transcriber(choice, request, live) as (transcriber, devices):
+    with recognition.open_transcriber(choice, request, live, timed=True) as (transcriber, devices):
         summary = run_batch(items, transcriber, collect)
     if summary.failed:
         log.warning("%d of %d lines failed, and are not in the score.", summary.failed, len(items))

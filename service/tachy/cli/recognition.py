@@ -101,23 +101,23 @@ def _read_request(
     )
 
 
-def open_recognizer(choice: ModelChoice) -> "Recognizer":
+def open_recognizer(choice: ModelChoice, warm: bool = True) -> "Recognizer":
     from tachy.recognizer import load
 
-    recognizer = load(choice.model, choice.device, **asdict(choice.engine))
+    recognizer = load(choice.model, choice.device, _warm=warm, **asdict(choice.engine))
     log.info("Using %s on %s.", recognizer.checkpoint.name, ", ".join(recognizer.scheduler.devices))
     return recognizer
 
 
 @contextmanager
 def open_transcriber(
-    choice: ModelChoice, request: "RequestOptions", live: bool, ray: str | None = None
+    choice: ModelChoice, request: "RequestOptions", live: bool, ray: str | None = None, timed: bool = False
 ) -> Iterator[tuple["Transcriber", str]]:
     """A source of results for the batch runner, and its devices: here, or on the Ray cluster at `ray`."""
     from tachy.batch.transcribers import live_streams, whole_files
 
     if ray is None:
-        with open_recognizer(choice) as recognizer:
+        with open_recognizer(choice, live or timed) as recognizer:
             devices = ", ".join(recognizer.scheduler.devices)
             yield partial(live_streams if live else whole_files, recognizer, request), devices
         return
