@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tachy.audio import long_mp3
 from tachy.audio.conform import SAMPLE_RATE, Block, block_frames, to_float
 from tachy.audio.encoded import Encoded
 from tachy.audio.errors import AudioError
@@ -26,6 +27,7 @@ class BlockConsumer(Protocol):
     duration: float | None
     """How much is wanted. Decoding may run on past it."""
     track: TrackChoice
+    separate: bool
 
     def warn(self, message: str) -> None: ...
 
@@ -57,6 +59,14 @@ def encoded_blocks(encoded: Encoded, start: float, consumer: BlockConsumer) -> G
         raise AudioError("The file is empty. Check that it was written or sent in full.")
     overlong = _outgrew_header(encoded, consumer.warn)
     lossless = None if overlong else SndFile.open(encoded)
+    if not (lossless or start) and encoded.size() >= long_mp3.MIN_BYTES:
+        with encoded.file() as raw:
+            if mp3 := long_mp3.LongMp3.open(raw, encoded.head):
+                consumer.track.check_single()
+                consumer.expect(mp3.frames / mp3.rate, exact=True)
+                if (reached := (yield from mp3.blocks(consumer.separate))) == mp3.frames:
+                    return
+                start = reached / mp3.rate
     if file := lossless or (None if start else SndFile.open_compressed(encoded)):
         try:
             consumer.track.check_single()

@@ -63,7 +63,7 @@ class AudioReader:
         """Given so far, in each channel."""
         self.expected_seconds: float | None = None
         """The length that the header promises, if any. Known from the first block on."""
-        self._limits, self._offset, self.duration, self._separate = limits, offset, duration, separate
+        self._limits, self._offset, self.duration, self.separate = limits, offset, duration, separate
         self._gain = 1.0
         self._rounded = isinstance(source, ListedFile)
         self._blocks = self._read(source.path if isinstance(source, Excerpt) else source)
@@ -143,13 +143,13 @@ class AudioReader:
             self._limits.check_seconds(seconds - 1e-6)
             if not trusted:
                 samples = self._tame(samples)
-            if self._separate:
+            if self.separate:
                 channels = channels or samples.shape[1]
                 samples = self._with_channels(samples, channels)
             if converter is None or converter.form != (rate, samples.shape[1]):
                 if converter is not None:
                     yield converter.flush()
-                converter = Converter(rate, samples.shape[1], separate=self._separate)
+                converter = Converter(rate, samples.shape[1], separate=self.separate)
             yield converter.convert(samples)
             if len(samples) >= left:
                 break

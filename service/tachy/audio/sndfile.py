@@ -11,7 +11,7 @@ import numpy as np
 from soundfile import _ffi, _snd
 
 from tachy.audio import intact
-from tachy.audio.conform import Block, block_frames
+from tachy.audio.conform import Block, Samples, block_frames
 from tachy.audio.encoded import Encoded, from_bytes
 from tachy.audio.signatures import container_of
 
@@ -32,7 +32,7 @@ class SndFile:
         container = container_of(encoded.head)
         if container not in _CONTAINERS or (container == "wav" and _MPEG_IN_WAV.search(encoded.head)):
             return None
-        return cls._open(encoded)
+        return cls.open_any(encoded)
 
     @classmethod
     def open_compressed(cls, encoded: Encoded) -> "SndFile | None":
@@ -41,7 +41,7 @@ class SndFile:
             return None
         with encoded.file() as raw:
             stream = intact.intact_stream(raw.read())
-        if stream is None or (file := cls._open(from_bytes(stream.data))) is None:
+        if stream is None or (file := cls.open_any(from_bytes(stream.data))) is None:
             return None
         # With no stated length, libsndfile reads no further than its guess from the first frame's size.
         guessed, file.frames = file.frames, stream.samples or file.frames
@@ -53,7 +53,7 @@ class SndFile:
         return file
 
     @classmethod
-    def _open(cls, encoded: Encoded) -> "SndFile | None":
+    def open_any(cls, encoded: Encoded) -> "SndFile | None":
         info = _ffi.new("SF_INFO*")
         # libsndfile closes the descriptor, also when it fails.
         handle = _snd.sf_open_fd(encoded.descriptor(), _snd.SFM_READ, info, True)
@@ -72,12 +72,16 @@ class SndFile:
             return start
         step = block_frames(self.rate, self.channels)
         for position in range(start, stop, step):
-            samples = np.empty((min(step, stop - position), self.channels), np.float32)
-            read = _snd.sf_readf_float(self._handle, _ffi.from_buffer("float[]", samples), len(samples))
-            if read < len(samples) or _snd.sf_error(self._handle):
+            if (samples := self.read(min(step, stop - position))) is None:
                 return position
             yield Block(samples, self.rate, self._trusted)
         return stop
+
+    def read(self, frames: int) -> Samples | None:
+        """The next ones, or None if they are not all there."""
+        samples = np.empty((frames, self.channels), np.float32)
+        read = _snd.sf_readf_float(self._handle, _ffi.from_buffer("float[]", samples), frames)
+        return None if read < frames or _snd.sf_error(self._handle) else samples
 
     def close(self) -> None:
         handle, self._handle = self._handle, None
