@@ -1,6 +1,6 @@
 """From host audio to text with word times: throughput, latency, stages and peers, in one run on a GPU.
 
-    python benchmarks/throughput MODEL MANIFEST [--long MANIFEST] [--hours 10] [--peer] [--memory-gb 6]
+    python benchmarks/throughput MODEL MANIFEST [--long MANIFEST] [--file FILE] [--stages] [--peer]
 
 MODEL is anything that tachy loads; --peer needs it to be a transformers folder or hub id. Run it twice:
 the first run builds the plans, and only the second gives the start with cached plans.
@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import end_to_end
-import stages
 
 import tachy
 from tachy.audio import SAMPLE_RATE, read_audio
@@ -39,13 +38,18 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--hours", type=float, default=10, help="the clips are repeated to at least this")
     parser.add_argument("--long", type=Path, help="a manifest of long recordings, repeated likewise")
+    parser.add_argument("--file", type=Path, help="one long recording, timed from its file to its text")
+    parser.add_argument("--boost", action="store_true", help="also with a list of 1,000 phrases")
+    parser.add_argument("--stages", action="store_true", help="also time each stage alone")
     parser.add_argument("--peer", action="store_true", help="also run transformers")
     parser.add_argument("--brief", action="store_true", help="only the throughput from arrays")
+    parser.add_argument("--passes", type=int, default=3)
     parser.add_argument("--memory-gb", type=float)
     parser.add_argument("--batch-seconds", type=float)
     arguments = parser.parse_args()
     options = {"memory_gb": arguments.memory_gb, "batch_seconds": arguments.batch_seconds}
 
+    end_to_end.PASSES = arguments.passes
     clips, files, arrays = repeated(arguments.manifest, arguments.hours)
 
     def report(name: str, figures: dict) -> None:
@@ -66,13 +70,18 @@ def main() -> None:
                 recordings = repeated(arguments.long, arguments.hours)[2]
                 report("long recordings", end_to_end.throughput(recognizer, recordings))
                 del recordings
+            if arguments.file:
+                report("one file", end_to_end.one_file(recognizer, arguments.file))
             if not arguments.brief:
                 report("from files", end_to_end.throughput(recognizer, files) | rates)
+            if arguments.boost:
                 phrases = end_to_end.phrases(1000)
                 report("boosted", end_to_end.throughput(recognizer, arrays, boost=phrases))
             checkpoint = recognizer.checkpoint
     report("memory", {"peak_gb": round(memory.peak_bytes / 1e9, 2)})
-    if not arguments.brief:
+    if arguments.stages:
+        import stages
+
         report("stages", stages.measure(checkpoint, EngineOptions(**options), arrays))
     if arguments.peer:
         import transformers_peer

@@ -5,6 +5,7 @@ import statistics
 import string
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -61,6 +62,21 @@ def throughput(recognizer: tachy.Recognizer, sources: list, **options) -> dict:
         "passes": speeds,
         "hours": round(seconds / 3600, 2),
         "words": words,
+    }
+
+
+def one_file(recognizer: tachy.Recognizer, path: Path) -> dict:
+    times = []
+    for _ in range(PASSES):
+        started = time.perf_counter()
+        transcript = recognizer.transcribe(path)
+        times.append(round(time.perf_counter() - started, 2))
+    hours = round(transcript.duration / 3600, 2)
+    return {
+        "seconds": statistics.median(times),
+        "passes": times,
+        "hours": hours,
+        "words": len(transcript.words),
     }
 
 
