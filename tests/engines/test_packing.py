@@ -7,6 +7,7 @@ from support.tiny_models import CACHE_AWARE, CONFORMER
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.clip_queue import PackedQueue
 from tachy_engines.backend import BatchShape, Clip, Packing
+from tachy_engines.cuda import gather
 from tachy_engines.cuda.packing import MAX_CLIPS, PackedLayout, batch_sizes, engine_slices
 
 
@@ -42,6 +43,17 @@ def test_whatever_the_queue_gives_is_packed_with_each_frame_in_one_tile(config, 
             assert (host["owners"][first_frame:][:frames] == row).all()
             assert (host["prompts"][first_frame:][:frames] == clip.prompt).all()
     assert (queue.count, queue.samples) == (0, 0)
+
+
+@pytest.mark.parametrize("forbidden", [False, True])
+def test_clips_are_gathered_whatever_their_form(forbidden, monkeypatch):
+    if forbidden:
+        monkeypatch.setattr(gather, "_copy_within", lambda *_: -1)
+    whole = np.arange(5000, dtype=np.float32)
+    parts = [whole[3:4000], whole[:0], whole[::-2], np.float64(whole[:9])]
+    out = np.full(sum(map(len, parts)) + 1, -1, np.float32)
+    gather.gather(parts, out[:-1])
+    assert np.array_equal(out, np.concatenate([*parts, [-1]]))
 
 
 def queued(lengths):

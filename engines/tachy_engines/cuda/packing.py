@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from tachy_engines.backend import Clip
 from tachy_engines.batch_shapes import round_up
 from tachy_engines.config import ConformerConfig
+from tachy_engines.cuda.gather import gather
 from tachy_engines.graphs.conformer_packed import TILE_FRAMES
 
 MAX_CLIPS = 512
@@ -74,6 +75,7 @@ class PackedLayout:
         firsts, frames, samples = np.cumsum(counts) - counts, counts.sum(), int(lengths.sum())
         size = next(size for size in self.sizes if size >= frames and self.room(size)["clips"] >= len(clips))
 
+        gather([clip.samples for clip in clips], host["samples"][:samples])
         host["clips"][:] = 0
         host["clips"][: len(clips)] = np.stack([np.cumsum(lengths) - lengths, lengths, firsts, counts], 1)
         host["owners"][:frames] = np.repeat(np.arange(len(clips)), counts)
@@ -90,5 +92,4 @@ class PackedLayout:
             [firsts[owners], counts[owners], numbers * TILE_FRAMES], 1
         )
 
-        np.concatenate([clip.samples for clip in clips], out=host["samples"][:samples])
         return size, firsts, samples
