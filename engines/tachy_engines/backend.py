@@ -78,7 +78,8 @@ class BatchShape(NamedTuple):
 class Packing(NamedTuple):
     """Clips of any lengths make a batch, as long as their frames fit."""
 
-    frames: int
+    sizes: Sequence[int]
+    """A batch costs as much as the least of these numbers of frames that holds it. They ascend."""
     frames_of: Callable[[int], int]
     """For a clip of so many samples."""
 

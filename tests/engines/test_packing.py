@@ -26,7 +26,7 @@ def test_whatever_the_queue_gives_is_packed_with_each_frame_in_one_tile(config, 
     random, layout = np.random.default_rng(longest), PackedLayout(config, 1000)
     host = {name: np.full(shape, 7, dtype) for name, (dtype, shape) in layout.fields().items()}
     shapes = [BatchShape(MAX_CLIPS, 2560), BatchShape(10, 128_000), BatchShape(3, 400_000)]
-    queue = PackedQueue(shapes, Packing(layout.frames, config.frames))
+    queue = PackedQueue(shapes, Packing(layout.sizes, config.frames))
     for order, length in enumerate(random.integers(0, longest, min(1200, 10**7 // longest))):
         queue.add(Clip(np.full(length, order, np.float32), prompt=order), ClipFuture(), order)
     while batch := queue.take():
@@ -57,7 +57,8 @@ def test_clips_are_gathered_whatever_their_form(forbidden, monkeypatch):
 
 
 def queued(lengths):
-    queue = PackedQueue([BatchShape(10, 10), BatchShape(5, 20), BatchShape(2, 50)], Packing(100, lambda n: n))
+    shapes = [BatchShape(10, 10), BatchShape(5, 20), BatchShape(2, 50)]
+    queue = PackedQueue(shapes, Packing([10, 40, 100], lambda samples: samples))
     for order, length in enumerate(lengths):
         queue.add(Clip(np.zeros(length, np.float32)), ClipFuture(), order)
     return queue
@@ -73,6 +74,12 @@ def test_the_oldest_clip_goes_first_with_those_nearest_in_length():
     assert lengths_of(queue.take()) == [50, 45]
     assert queue.take(only_full=True) is None
     assert lengths_of(queue.take()) == [9]
+
+
+def test_while_the_encoder_is_busy_a_batch_is_cut_to_a_size_that_it_fills():
+    queue = queued([20, 20, 19])
+    assert lengths_of(queue.take(only_full=True)) == [20, 20]
+    assert queue.take(only_full=True) is None
 
 
 def test_a_small_share_still_takes_one_long_clip():

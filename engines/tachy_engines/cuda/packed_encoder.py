@@ -58,7 +58,7 @@ class PackedEncoder:
             model, options, plans.dtype, free_bytes, live, BATCH_FRAMES * model.frame_seconds, attempt
         )
         self.batch_frames = frames = self._layout.frames
-        self.packing: Packing | None = Packing(frames, config.frames)
+        self.packing: Packing | None = Packing(self._layout.sizes, config.frames)
         self.shapes = [
             BatchShape(min(MAX_CLIPS, frames // config.frames(samples)), samples)
             for _, samples in batch_shapes(model, longest, 0, GROWTH)

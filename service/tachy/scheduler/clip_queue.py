@@ -22,6 +22,8 @@ PATIENCE = {Priority.LIVE: 1, Priority.SHORT: 3, Priority.BULK: 48}
 """How many fuller batches may pass a clip before it has to go."""
 WORTH_QUEUING = 0.8
 """A batch this full gains little by waiting for more clips."""
+WORTH_PACKING = 0.25
+"""Likewise for a packed batch. Copying it takes over half as long as encoding it, so it must start early."""
 
 
 class QueuedClip(NamedTuple):
@@ -119,12 +121,14 @@ class PackedQueue(ClipQueue):
 
     def take(self, *, only_full: bool = False, most_samples: int | None = None) -> Batch | None:
         """The oldest clip's class, then shorter ones and then longer ones, as far as they fit."""
-        nearly_full = self.samples >= WORTH_QUEUING * self._capacity or self.count >= self._rows
-        if not self.count or (only_full and not nearly_full):
+        classes, (sizes, frames_of) = self._classes, self._packing
+        frames = sizes[-1] if most_samples is None else min(frames_of(most_samples), sizes[-1])
+        if only_full and self.count < self._rows:
+            # There is no hurry, so only a size that can be filled is taken.
+            frames = max((size for size in sizes if size <= frames_of(self.samples)), default=0)
+        if not self.count or (only_full and frames < WORTH_PACKING * sizes[-1]):
             return None
-        classes, frames_of = self._classes, self._packing.frames_of
         oldest = min(compress(range(len(classes)), classes), key=lambda index: classes[index][0].queued_at)
-        frames = self._packing.frames if most_samples is None else frames_of(most_samples)
         frames = max(frames, frames_of(len(classes[oldest][0].clip.samples)))
         requests: list[QueuedClip] = []
         room = GraphRoom()

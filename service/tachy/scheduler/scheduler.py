@@ -45,7 +45,7 @@ class Scheduler:
         # A CPU gains little from fuller batches, and there a clip passed over holds up words for seconds.
         most = 0 if self.uses_host_cores else PATIENCE[Priority.BULK]
         packings = [backend.packing for backend in self._backends]
-        packing = min(filter(None, packings), key=lambda one: one.frames) if all(packings) else None
+        packing = min(filter(None, packings), key=lambda one: one.sizes[-1]) if all(packings) else None
         with self._shared.lock:
             self._shared.queues = {
                 p: PackedQueue(shapes, packing) if packing else ClipQueue(shapes, min(PATIENCE[p], most))
