@@ -1,13 +1,12 @@
-"""tachy, onnx-asr and sherpa-onnx on the CPU, from host arrays to text, in fp32, in one run.
+"""tachy, onnx-asr and sherpa-onnx on the CPU, from host arrays to text, in one run.
 
-    python benchmarks/cpu_peers/run.py FOLDER MANIFEST [--threads 2] [--seconds 60]
+    python benchmarks/cpu_peers/run.py FOLDER MANIFEST [--threads 2] [--seconds 60] [--precision int8] [--wer]
 
 FOLDER is what export.py wrote. Each system has a process of its own, and only one works at a time.
-In every round tachy makes one pass over the clips, and each peer one at each batch size.
+In every round tachy makes a pass over the clips in each precision, and each peer one at each batch size.
 """
 
 import argparse
-import difflib
 import json
 import multiprocessing
 import os
@@ -32,15 +31,12 @@ class Pass(NamedTuple):
     texts: list[str]
 
 
-def open_system(name: str, folder: Path, threads: int) -> dict:
+def open_system(name: str, precision: str, folder: Path, threads: int) -> dict:
     global _system
-    started = time.perf_counter()
-    _system = SYSTEMS[name](folder, threads)
-    return _system.versions | {"start_seconds": round(time.perf_counter() - started, 1)}
-
-
-def token_count(clips: list) -> int:
-    return _system.token_count(clips)
+    wall, cpu = time.perf_counter(), time.process_time()
+    _system = SYSTEMS[name](folder, precision, threads)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return _system.versions | {"start_seconds": round(wall, 1), "start_cpu_seconds": round(cpu, 1)}
 
 
 def timed_pass(clips: list, batch: int | None) -> Pass:
@@ -53,16 +49,19 @@ def peak_gb() -> float:
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 2)
 
 
-def draw_clips(manifest: Path, seconds: float) -> list:
+def draw_clips(manifest: Path, seconds: float) -> tuple[list, list[str]]:
+    """The samples and the references."""
     from tachy.audio import read_audio
     from tachy.batch.manifest import read_manifest
 
-    sources = [entry.source for entry in read_manifest(manifest)]
-    random.Random(0).shuffle(sources)
-    clips = []
-    while sources and sum(map(len, clips)) < seconds * SAMPLE_RATE:
-        clips.append(read_audio(sources.pop()))
-    return clips
+    entries = list(read_manifest(manifest))
+    random.Random(0).shuffle(entries)
+    clips, references = [], []
+    while entries and sum(map(len, clips)) < seconds * SAMPLE_RATE:
+        entry = entries.pop()
+        clips.append(read_audio(entry.source))
+        references.append(entry.text)
+    return clips, references
 
 
 def speed(passes: list[Pass], audio_seconds: float) -> dict:
@@ -70,24 +69,19 @@ def speed(passes: list[Pass], audio_seconds: float) -> dict:
     speeds = [round(audio_seconds / one.wall_seconds, 2) for one in passes]
     costs = [round(one.cpu_seconds / audio_seconds, 3) for one in passes]
     return {
-        "times_real_time": statistics.median(speeds),
+        "times_real_time": round(statistics.median(speeds), 2),
         "rounds": speeds,
         "cpu_seconds_per_audio_second": statistics.median(costs),
         "cpu_rounds": costs,
     }
 
 
-def agreement(texts: list[str], others: list[str]) -> dict:
-    pairs = [(text.split(), other.split()) for text, other in zip(texts, others, strict=True)]
-    shared = sum(
-        block.size
-        for pair in pairs
-        for block in difflib.SequenceMatcher(None, *pair, autojunk=False).get_matching_blocks()
+def wer_percent(references: list[str], texts: list[str]) -> float:
+    from tachy.text.wer import choose_normalizer, count_errors
+
+    return round(
+        100 * count_errors(zip(references, texts, strict=True), choose_normalizer(references)).wer, 2
     )
-    return {
-        "clips_as_tachy": f"{sum(words == other for words, other in pairs)} of {len(pairs)}",
-        "words_as_tachy": f"{shared} of {sum(len(words) for words, _ in pairs)}",
-    }
 
 
 def report(figure: str, **figures: object) -> None:
@@ -102,35 +96,47 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60, help="clips are drawn until they reach this")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 2, 4], help="the sizes that peers try")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--precision", choices=["int8", "fp32"], default="int8", help="the peers'")
+    parser.add_argument("--wer", action="store_true", help="also score the whole manifest, a clip at a time")
     arguments = parser.parse_args()
     # The workers inherit this, so that NumPy's threads are held to the same count.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(arguments.threads)
-    clips = draw_clips(arguments.manifest, arguments.seconds)
+    clips, _ = draw_clips(arguments.manifest, arguments.seconds)
     seconds = sum(map(len, clips)) / SAMPLE_RATE
     report("work", clips=len(clips), audio_seconds=round(seconds, 1), threads=arguments.threads)
 
+    ours = [("tachy", precision) for precision in dict.fromkeys([arguments.precision, "fp32"])]
+    peers = [(name, arguments.precision) for name in SYSTEMS if name != "tachy"]
+    spawn, place = multiprocessing.get_context("spawn"), (arguments.folder.resolve(), arguments.threads)
+    for system in ours:  # The first start fills the cache, and is not the one to measure.
+        with ProcessPoolExecutor(1, spawn) as worker:
+            worker.submit(open_system, *system, *place).result()
+
     with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in SYSTEMS}
+        workers = {system: stack.enter_context(ProcessPoolExecutor(1, spawn)) for system in ours + peers}
 
-        def call(name: str, function, *operands):
-            return workers[name].submit(function, *operands).result()
+        def call(system: tuple[str, str], function, *operands):
+            return workers[system].submit(function, *operands).result()
 
-        for name in SYSTEMS:
-            setup = call(name, open_system, name, arguments.folder.resolve(), arguments.threads)
-            tokens = call(name, token_count, clips)  # This pass is also the warm-up.
-            report("setup", system=name, **setup, tokens_per_audio_second=round(tokens / seconds, 2))
+        for system in workers:
+            report("setup", system=system, **call(system, open_system, *system, *place))
+            call(system, timed_pass, clips[:2], 1)
 
-        entries = [(name, size) for name in SYSTEMS if name != "tachy" for size in arguments.batches]
-        passes = {entry: [] for entry in [("tachy", None), *entries]}
+        passes = {(system, None): [] for system in ours}
+        passes |= {(system, size): [] for system in peers for size in arguments.batches}
         for _ in range(arguments.rounds):
-            for (name, size), own in passes.items():
-                own.append(call(name, timed_pass, clips, size))
+            for (system, size), own in passes.items():
+                own.append(call(system, timed_pass, clips, size))
+        for (system, size), own in passes.items():
+            report("speed", system=system, batch=size, **speed(own, seconds))
+        for system in workers:
+            report("memory", system=system, peak_gb=call(system, peak_gb))
 
-        for (name, size), own in passes.items():
-            agreed = agreement(passes["tachy", None][0].texts, own[0].texts)
-            report("speed", system=name, batch=size, **speed(own, seconds), **agreed)
-        report("memory", peak_gb={name: call(name, peak_gb) for name in SYSTEMS})
+        if arguments.wer:
+            clips, references = draw_clips(arguments.manifest, float("inf"))
+            for system in [ours[0], *peers]:
+                texts = call(system, timed_pass, clips, 1).texts
+                report("wer", system=system, clips=len(clips), percent=wer_percent(references, texts))
 
 
 if __name__ == "__main__":

@@ -18,25 +18,19 @@ def in_batches(clips: list, size: int, recognize) -> list:
 
 
 class Tachy:
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, precision: str, threads: int) -> None:
         import tachy
 
         self.versions = {"version": version("tachy"), "onnxruntime": version("onnxruntime")}
-        self._recognizer = tachy.load(folder / "model.nemo", "cpu", threads=threads)
+        self._recognizer = tachy.load(device="cpu", precision=precision, threads=threads)
 
     def texts(self, clips: list, batch: None) -> list[str]:
         """It makes its own batches."""
         return [transcript.text for transcript in self._recognizer.transcribe_many(clips)]
 
-    def token_count(self, clips: list) -> int:
-        from tachy_engines.backend import Clip
-
-        futures = [self._recognizer.scheduler.submit(Clip(clip)) for clip in clips]
-        return sum(len(future.result().ids) for future in futures)
-
 
 class OnnxAsr:
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, precision: str, threads: int) -> None:
         import onnx_asr
         import onnxruntime
 
@@ -44,26 +38,26 @@ class OnnxAsr:
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = threads
         self._model = onnx_asr.load_model(
-            "nemo-conformer-tdt", folder, sess_options=settings, providers=["CPUExecutionProvider"]
+            "nemo-conformer-tdt",
+            folder,
+            quantization="int8" if precision == "int8" else None,
+            sess_options=settings,
+            providers=["CPUExecutionProvider"],
         )
 
     def texts(self, clips: list, batch: int) -> list[str]:
         return in_batches(clips, batch, self._model.recognize)
 
-    def token_count(self, clips: list) -> int:
-        return sum(len(self._model.with_timestamps().recognize(clip).tokens) for clip in clips)
-
 
 class SherpaOnnx:
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, precision: str, threads: int) -> None:
         import sherpa_onnx
 
         self.versions = {"version": version("sherpa-onnx"), "onnxruntime": sherpa_onnx.onnxruntime_version}
         os.chdir(folder)  # Some releases look for the encoder's weights in the working folder.
+        suffix = ".int8.onnx" if precision == "int8" else ".onnx"
         self._recognizer = sherpa_onnx.OfflineRecognizer.from_transducer(
-            "encoder-model.onnx",
-            "decoder.onnx",
-            "joiner.onnx",
+            *(name + suffix for name in ("encoder-model", "decoder", "joiner")),
             "vocab.txt",
             num_threads=threads,
             model_type="nemo_transducer",
@@ -71,9 +65,6 @@ class SherpaOnnx:
 
     def texts(self, clips: list, batch: int) -> list[str]:
         return [result.text.strip() for result in in_batches(clips, batch, self._recognize)]
-
-    def token_count(self, clips: list) -> int:
-        return sum(len(result.tokens) for result in in_batches(clips, 1, self._recognize))
 
     def _recognize(self, clips: list) -> list:
         streams = [self._recognizer.create_stream() for _ in clips]
