@@ -57,7 +57,11 @@ class RowContext(ABC):
 
 
 def _depthwise(x: Value, kernel: Array, bias: Array, padding: tuple[int, int]) -> Value:
-    """As shifted products, which TensorRT fuses with their neighbours and which need no transposes."""
+    """For TensorRT as shifted products, which it fuses with their neighbours and which need no transposes."""
+    if x.graph.native_convolutions:  # As an image one frame high, for which ONNX Runtime has a fast kernel.
+        image, pads = x.unsqueeze(1).transpose(0, 3, 1, 2), [0, padding[0], 0, padding[1]]
+        image = image.op("Conv", kernel[:, :, None], bias, pads=pads, group=len(bias))
+        return image.transpose(0, 2, 3, 1).reshape(0, -1, len(bias))
     if any(padding):
         x = x.pad([0, padding[0], 0], [0, padding[1], 0])
     total, last = x.graph.constant(bias), kernel.shape[2] - 1
