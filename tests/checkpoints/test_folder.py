@@ -107,7 +107,8 @@ def test_the_fingerprint_is_remembered_until_the_file_changes(tmp_path, monkeypa
     first = load_checkpoint(path)
     assert (load_checkpoint(path).fingerprint, len(hashed)) == (first.fingerprint, 1)
 
-    (memo,) = (tmp_path / "cache" / "fingerprints").iterdir()
+    memos = (tmp_path / "cache" / "fingerprints").iterdir()
+    (memo,) = [memo for memo in memos if memo.read_text() == first.fingerprint]
     memo.write_text(first.fingerprint[:20])
     assert (load_checkpoint(path).fingerprint, len(hashed)) == (first.fingerprint, 2)
 

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
@@ -20,6 +21,8 @@ from tachy_engines.checkpoints.checkpoint import HubBase
 from tachy_engines.checkpoints.folder import DESCRIPTION, save_folder
 from tachy_engines.checkpoints.hub import download
 from tachy_engines.config import HeadConfig, ModelConfig, Wav2Vec2Config
+
+RELEASED_FOLDER = Path(__file__).parents[1] / "fixtures" / "release-cb067c0" / "model"
 
 
 def point_at(url, monkeypatch):
@@ -181,7 +184,9 @@ def test_progress_goes_to_standard_error(hub, tmp_path):
     assert "b.nemo" in run.stderr and "100%" in run.stderr
 
 
-@pytest.mark.parametrize("files", [lambda: {"b.nemo": NEMO_FILE.read_bytes()}, both_formats])
+@pytest.mark.parametrize(
+    "files", [lambda: {"b.nemo": NEMO_FILE.read_bytes()}, both_formats, lambda: files_of(RELEASED_FOLDER)]
+)
 def test_a_model_made_from_a_hub_model_refers_to_it_at_its_commit(hub, tmp_path, files):
     hub.repositories["a/b"] = files()
     original = load_checkpoint("a/b")
@@ -198,7 +203,7 @@ def test_a_model_made_from_a_hub_model_refers_to_it_at_its_commit(hub, tmp_path,
 
     # Another machine, when the repository has gained a format.
     shutil.rmtree(tmp_path / "hub")
-    hub.repositories["a/b"] = both_formats()
+    hub.repositories["a/b"] |= both_formats()
     again = load_checkpoint(tmp_path / "adapted")
     assert (again.fingerprint, again.base) == (adapted.fingerprint, original.base)
 

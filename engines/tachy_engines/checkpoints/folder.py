@@ -5,8 +5,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -18,17 +17,15 @@ from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from tachy_engines.checkpoints.assembly import assemble
+from tachy_engines.checkpoints.base import read_base
 from tachy_engines.checkpoints.checkpoint import Checkpoint, HubBase, HubModel
-from tachy_engines.checkpoints.hub import fetch_base
-from tachy_engines.checkpoints.layout import check_shapes, weight_shapes
-from tachy_engines.checkpoints.tensors import LazyWeights, Stored, read_safetensors
+from tachy_engines.checkpoints.description import DESCRIPTION, VERSION, read_description
+from tachy_engines.checkpoints.layout import check_shapes
+from tachy_engines.checkpoints.tensors import Stored, read_safetensors
 from tachy_engines.config import ConformerConfig, HeadConfig, ModelConfig, Wav2Vec2Config
 from tachy_engines.errors import ModelError
 from tachy_engines.vocabulary import TokenizerFile, Vocabulary
 
-DESCRIPTION = "tachy-model.json"
-VERSION = 2
-"""Version 2 adds a `file` to the base. Folders with no such base are still written as version 1."""
 STARTER_BASE = HubBase("facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156")
 
 _FAMILIES: dict[str, type[ConformerConfig | Wav2Vec2Config]] = {
@@ -40,7 +37,7 @@ _OWN_FILE = re.compile(r"weights-[0-9a-f]{12}\.safetensors|tokenizer-[0-9a-f]{12
 
 def base_weights(base: HubBase, config: ModelConfig) -> Stored:
     """The weights of `base` that a model of this config has a use for."""
-    return _read_base(base, config)[0]
+    return read_base(base, config)[0]
 
 
 def save_folder(checkpoint: Checkpoint, path: str | Path) -> None:
@@ -65,13 +62,8 @@ def save_folder(checkpoint: Checkpoint, path: str | Path) -> None:
             file.unlink(missing_ok=True)
 
 
-def described_files(folder: Path) -> list[str]:
-    with _description(folder) as description:
-        return [Path(description[key]).name for key in ("weights", "tokenizer") if description[key]]
-
-
 def read_folder(folder: Path, name: str) -> Checkpoint:
-    with _description(folder) as description:
+    with read_description(folder) as description:
         config = ModelConfig(
             TypeAdapter(_FAMILIES[description["family"]]).validate_python(description["encoder"]),
             TypeAdapter(HeadConfig).validate_python(description["head"]),
@@ -83,44 +75,9 @@ def read_folder(folder: Path, name: str) -> Checkpoint:
         files = [folder / Path(description["weights"]).name]
     weights = read_safetensors(files[0])
     if base:
-        supplied, base_files = _read_base(base, config)
+        supplied, base_files = read_base(base, config)
         weights, files = supplied | weights, files + base_files
     return replace(assemble(name, config, weights, vocabulary, base=base, files=files), folder=folder)
-
-
-@contextmanager
-def _description(folder: Path) -> Iterator[dict[str, Any]]:
-    """Also turns a failure to make sense of it into an error that says so."""
-    try:
-        description = json.loads((folder / DESCRIPTION).read_bytes())
-        if description["version"] > VERSION:
-            raise ModelError(
-                f"It has format version {description['version']}, and this tachy reads up to {VERSION}. "
-                "Upgrade tachy."
-            )
-        yield description
-    except (ValueError, KeyError, TypeError) as error:
-        raise ModelError(
-            f"Its {DESCRIPTION} is damaged ({error!r}). Write or copy the folder again."
-        ) from error
-
-
-def _read_base(base: HubBase, config: ModelConfig) -> tuple[Stored, list[Path]]:
-    """The wanted weights, and the files that they come from."""
-    # A base may be in any format, this one included.
-    from tachy_engines.checkpoints.formats import read_local
-    from tachy_engines.checkpoints.hub_model import fetch_pinned
-
-    if isinstance(base, HubModel):
-        main = fetch_pinned(base)
-        weights = read_local(main, base.repository).weights
-        assert isinstance(weights, LazyWeights)
-        stored, files = weights.stored, sorted(filter(Path.is_file, main.parent.iterdir()))
-    else:
-        files = [fetch_base(base)]
-        stored = read_safetensors(files[0])
-    shapes = weight_shapes(config)
-    return {name: tensor for name, tensor in stored.items() if name in shapes}, files
 
 
 def _describe(checkpoint: Checkpoint, weights: str, tokenizer: str | None) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tachy_engines.checkpoints import transformers_folder as transformers
 from tachy_engines.checkpoints.checkpoint import HubModel
-from tachy_engines.checkpoints.folder import DESCRIPTION, described_files
-from tachy_engines.checkpoints.formats import main_file, nemo_files
+from tachy_engines.checkpoints.description import DESCRIPTION, described_files
 from tachy_engines.checkpoints.hub import FetchError, cached_snapshot, download, list_files
+from tachy_engines.checkpoints.main_file import main_file, nemo_files
 from tachy_engines.errors import ModelError
 
 log = logging.getLogger("tachy")

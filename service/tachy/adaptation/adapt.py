@@ -19,7 +19,8 @@ from tachy.text.transcript import join_words
 from tachy.text.wer import choose_normalizer, count_errors
 from tachy_engines.checkpoints.assembly import assemble
 from tachy_engines.checkpoints.checkpoint import Checkpoint, Weights
-from tachy_engines.checkpoints.folder import DESCRIPTION, save_folder
+from tachy_engines.checkpoints.description import DESCRIPTION
+from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.encoder import open_encoder
 from tachy_engines.errors import ModelError, OptionError
 from tachy_engines.lattice.head import Floats, Head
