@@ -78,8 +78,10 @@ def test_the_script_writes_a_model_whose_head_tells_voices_apart(tmp_path, monke
             )
     save_folder(seeded_checkpoint(CONFIGS["tdt"], seed=3), tmp_path / "model")
     monkeypatch.chdir(tmp_path)
-    options = "--model model --output voiced --device cpu --layers 0 1 --steps 40 --batch-seconds 24"
-    monkeypatch.setattr(sys, "argv", ["train-speaker-head", "voices.jsonl", *options.split()])
+    options = "--model model --output voiced --device cpu --layers 0 1 --widths 32 16 --steps 60"
+    monkeypatch.setattr(
+        sys, "argv", ["train-speaker-head", "voices.jsonl", *options.split(), "--batch-seconds=9"]
+    )
     runpy.run_path(str(SCRIPT), run_name="__main__")
 
     model = load_checkpoint(tmp_path / "voiced")
@@ -87,4 +89,5 @@ def test_the_script_writes_a_model_whose_head_tells_voices_apart(tmp_path, monke
     turns = torch.tensor(naive_vectors(layer_outputs(model, talk), head_for(model))).view(6, 25, -1)
     vectors = normalize(turns.sum(1))
     cosines = vectors[:3] @ vectors[3:].T
+    print(cosines)
     assert cosines.diag().min() > 0.8 and cosines.fill_diagonal_(0).max() < 0.65

@@ -3,6 +3,4 @@
 from tachy.speakers.live import LiveLabeller
 from tachy.speakers.recording import label_words
 
-__all__ = ["MAX_SPEAKERS", "LiveLabeller", "label_words"]
-
-MAX_SPEAKERS = 32
+__all__ = ["LiveLabeller", "label_words"]

@@ -1,29 +1,71 @@
-"""Labels for a stream, given as its words become final."""
+"""Labels for a stream, given as its words become final.
+
+All that it has heard is kept as a few groups of phrases, which merge into speakers afresh for each result.
+So a wrong guess spoils only the words that have gone out. A speaker gets the number that most of its
+earlier words had.
+"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tachy.text.transcript import Word
+from tachy.speakers.groups import Groups, likeness, merge
+from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
+from tachy.text.word import MAX_SPEAKERS, Word
 
-SAME_VOICE = 0.4
+SPARE_GROUPS = 8
+"""Kept beyond one for each speaker."""
+NEW_VOICE, SURE_FRAMES = 0.55, 60
+"""A new number cannot be taken back. It takes a voice this unlike the others, or so much speech."""
 
 
 class LiveLabeller:
     def __init__(self, count: int | None = None) -> None:
-        self._most = count or 32
-        self._sums: list[NDArray[np.float32]] = []
+        """`count` is the most speakers that it will find."""
+        self._most = count or MAX_SPEAKERS
+        self._groups: Groups | None = None
+        self._given: Floats = np.zeros((0, 0), np.float32)
+        """[groups, numbers]: the words of each group that went out under each number."""
+        self._last: tuple[Word, int] | None = None
 
-    def label(self, words: Sequence[Word], vectors: NDArray[Any], frames: NDArray[Any]) -> list[int]:
-        labels = []
-        for vector in np.asarray(vectors, np.float32):
-            length = np.linalg.norm(vector)
-            cosines = [vector @ total / (length * np.linalg.norm(total) + 1e-9) for total in self._sums]
-            if not cosines or (length and max(cosines) < SAME_VOICE and len(cosines) < self._most):
-                self._sums.append(np.zeros_like(vector))
-                cosines.append(2)
-            labels.append(int(np.argmax(cosines)))
-            self._sums[labels[-1]] += vector
+    def label(self, words: Sequence[Word], vectors: Floats, frames: Integers) -> list[int]:
+        """The speakers of the stream's next words. The arguments are those of `label_words`."""
+        last_word, last_number = self._last or (words[0], 0)
+        costs = change_costs([last_word, *words])[1:]
+        starts = phrase_starts(costs, frames)
+        groups = Groups(np.add.reduceat(vectors, starts), np.add.reduceat(frames, starts, dtype=np.float32))
+        if self._groups:
+            groups = Groups(*map(np.concatenate, zip(self._groups, groups, strict=True)))
+        centres, numbers = self._candidates(groups)
+
+        scores = evidence(vectors, frames) @ centres.T
+        if last_number in numbers:
+            scores[0, numbers.index(last_number)] += costs[0]
+        path, used = best_path(scores, costs), self._given.shape[1]
+        for speaker in dict.fromkeys(path):
+            if numbers[speaker] < 0:
+                numbers[speaker], used = used, used + 1
+        labels = [numbers[speaker] for speaker in path]
+
+        given = np.zeros((len(groups.frames), used), np.float32)
+        given[: len(self._given), : self._given.shape[1]] = self._given
+        given[len(self._given) :] = np.add.reduceat(np.eye(used)[labels], starts)
+        kept = merge(groups, len(numbers) + SPARE_GROUPS, len(numbers) + SPARE_GROUPS)
+        self._groups, self._given, self._last = groups.joined(kept), kept @ given, (words[-1], labels[-1])
         return labels
+
+    def _candidates(self, groups: Groups) -> tuple[Floats, list[int]]:
+        """The direction and number of each speaker that the next words may have. A new one has -1."""
+        from scipy.optimize import linear_sum_assignment  # Slow to import, and most processes never need it.
+
+        members = merge(groups, 1, self._most)
+        speakers, given = groups.joined(members), members[:, : len(self._given)] @ self._given
+        room = self._most - given.shape[1]
+        pairs = zip(*linear_sum_assignment(given, maximize=True), strict=True)
+        numbers = {row: int(number) for row, number in pairs if given[row, number] or not room}
+        alike = likeness(speakers)
+        for row in np.argsort(-speakers.frames):
+            unlike = alike[row, list(numbers)].max(initial=-1) < NEW_VOICE
+            if row not in numbers and room and (unlike or speakers.frames[row] >= SURE_FRAMES):
+                numbers[row], room = -1, room - 1
+        return unit(speakers.sums[list(numbers)]), list(numbers.values())

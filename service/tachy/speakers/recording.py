@@ -1,19 +1,68 @@
-"""Labels for a whole recording."""
+"""Labels for a whole recording. Its phrases are put in too many groups, which then merge into speakers."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from tachy.speakers.live import LiveLabeller
-from tachy.text.transcript import Word
+from tachy.speakers.groups import Groups, merge
+from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
+from tachy.text.word import MAX_SPEAKERS, Word
+
+CLEAR_FRAMES = 10
+"""A shorter phrase joins a group, but starts none."""
+MOST_LINKED = 2000
+"""Phrases in the first grouping, whose time and memory go by their square."""
+FIRST_GROUPS = 12
+SETTLING_ROUNDS = 2
 
 
 def label_words(
-    words: Sequence[Word], vectors: NDArray[Any], frames: NDArray[Any], count: int | None = None
+    words: Sequence[Word], vectors: Floats, frames: Integers, count: int | None = None
 ) -> list[int]:
     """Each word's speaker, from 0 in order of first word.
 
     `vectors` [words, width] are summed over each word's `frames`, of which it may have none.
     """
-    return LiveLabeller(count).label(words, vectors, frames)
+    if len(words) < 2 or count == 1:
+        return [0] * len(words)
+    costs = change_costs(words)
+    starts = phrase_starts(costs, frames)
+    phrases = Groups(np.add.reduceat(vectors, starts), np.add.reduceat(frames, starts, dtype=np.float32))
+    path = best_path(evidence(vectors, frames) @ unit(_speakers(phrases, count).sums).T, costs)
+    numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(path))}
+    return [numbers[speaker] for speaker in path]
+
+
+def _speakers(phrases: Groups, count: int | None) -> Groups:
+    wanted = max(FIRST_GROUPS, 2 * (count or 0))
+    while True:
+        groups = _settled(_first_groups(phrases, wanted), phrases)
+        speakers = groups.joined(merge(groups, count or 1, count or MAX_SPEAKERS))
+        if 2 * len(speakers.frames) <= wanted:  # Otherwise a group may have held two of them.
+            return _settled(speakers, phrases)
+        wanted *= 2
+
+
+def _first_groups(phrases: Groups, wanted: int) -> Groups:
+    from scipy.cluster.hierarchy import fcluster, linkage  # Slow to import, and most processes never need it.
+
+    clear = np.flatnonzero(phrases.frames >= CLEAR_FRAMES)
+    if len(clear) <= wanted:
+        longest = np.argsort(-phrases.frames)[:wanted]
+        return Groups(phrases.sums[longest], phrases.frames[longest])
+    clear = clear[np.linspace(0, len(clear) - 1, min(len(clear), MOST_LINKED)).astype(int)]
+    directions = unit(phrases.sums[clear])
+    cosines = (directions @ directions.T)[clear[:, None] < clear]
+    labels = fcluster(linkage(np.sqrt(np.maximum(1 - cosines, 0)), "ward"), wanted, "maxclust")
+    return Groups(phrases.sums[clear], phrases.frames[clear]).joined(_members(labels))
+
+
+def _settled(groups: Groups, phrases: Groups) -> Groups:
+    """With every phrase in the group that is nearest to it."""
+    for _ in range(SETTLING_ROUNDS):
+        groups = phrases.joined(_members((phrases.sums @ unit(groups.sums).T).argmax(1)))
+    return groups
+
+
+def _members(labels: Integers) -> Floats:
+    return (np.unique(labels)[:, None] == labels).astype(np.float32)

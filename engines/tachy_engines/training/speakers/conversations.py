@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, fft
 
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.training.speakers.channels import colourings, through_channels
 from tachy_engines.training.speakers.first_layers import FirstLayers
 
+BLOCK_FRAMES, STRETCHED_FRAMES = 100, (84, 90, 100, 110, 120)
+"""A voice at another speed counts as another, which has the same microphone and the same words."""
 TURN_SECONDS = 2.4
 VOICES_IN_A_CLIP = (0.2, 0.45, 0.25, 0.1)
 """The shares of clips with one voice, two, and so on."""
@@ -30,18 +32,23 @@ class Batch(NamedTuple):
 
 class Conversations:
     def __init__(self, voices: Sequence[Samples], encoder: FirstLayers, device: str, seed: int) -> None:
-        """Each of `voices` is all the speech of one, at least a frame long."""
+        """Each of `voices` is all the speech of one, at least a second long."""
         self._encoder, self._device, self._random = encoder, device, np.random.default_rng(seed)
         frame = encoder.config.frame_samples
-        self._lengths = np.array([len(voice) // frame for voice in voices])
-        self._starts = np.cumsum(self._lengths) - self._lengths
-        self._shares = self._lengths**0.5 / np.sum(self._lengths**0.5)
-        self._levels = np.array([np.sqrt(voice @ voice / len(voice)) + 1e-6 for voice in voices])
-        parts = [voice[: length * frame] for voice, length in zip(voices, self._lengths, strict=True)]
-        groups = (np.concatenate(parts[first : first + 64]) for first in range(0, len(parts), 64))
-        self._bank = torch.cat([torch.from_numpy(group).to(device).half() for group in groups]).view(
-            -1, frame
+        bounds = np.cumsum([0, *map(len, voices)]) / frame
+        padding = np.zeros(-sum(map(len, voices)) % (BLOCK_FRAMES * frame), np.float32)
+        blocks = (
+            torch.from_numpy(np.concatenate([*voices, padding])).to(device).view(-1, BLOCK_FRAMES * frame)
         )
+        self._bank = torch.cat(
+            [_stretched(some, frames * frame) for frames in STRETCHED_FRAMES for some in blocks.split(256)]
+        ).view(-1, frame)
+        offsets = len(blocks) * np.cumsum([0, *STRETCHED_FRAMES[:-1]])
+        stretched = (offsets[:, None] + np.outer(STRETCHED_FRAMES, bounds) / BLOCK_FRAMES).astype(int)
+        self._starts, self._lengths = stretched[:, :-1].ravel() + 1, np.diff(stretched).ravel() - 1
+        self._levels = np.tile([np.sqrt(v @ v / len(v)) + 1e-6 for v in voices], len(STRETCHED_FRAMES))
+        self._shares = self._lengths**0.5 / np.sum(self._lengths**0.5)
+        self.voice_count = len(self._shares)
 
     def draw(self, rows: int, seconds: float) -> Batch:
         random, frame = self._random, self._encoder.config.frame_samples
@@ -89,3 +96,7 @@ class Conversations:
         tensor = torch.from_numpy(array)
         # From pinned memory, the copy does not wait for the last step to end.
         return tensor if self._device == "cpu" else tensor.pin_memory().to(self._device, non_blocking=True)
+
+
+def _stretched(blocks: Tensor, length: int) -> Tensor:
+    return fft.irfft(fft.rfft(blocks, norm="forward"), length, norm="forward").half().flatten()

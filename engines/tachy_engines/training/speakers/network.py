@@ -13,11 +13,10 @@ from tachy_engines.speakers.head import Floats
 
 class Design(NamedTuple):
     layers: tuple[int, ...] = tuple(range(8))
-    widths: tuple[int, ...] = (256, 768, 128)
-    dropout: float = 0.1
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.1
-    muon: bool = False
+    widths: tuple[int, ...] = (256, 1024, 128)
+    dropout: float = 0.2
+    learning_rate: float = 5e-3
+    weight_decay: float = 0.3
 
 
 class Network(nn.Module):

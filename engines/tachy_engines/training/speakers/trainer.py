@@ -44,7 +44,8 @@ class HeadTrainer:
         dtype = torch.float32 if device == "cpu" else torch.bfloat16
         self.encoder = FirstLayers(config, checkpoint.weights, depth, device, dtype)
         self._conversations = Conversations(voices, self.encoder, device, seed=0)
-        self._networks = [Network(design, config.width, len(voices)).to(device) for design in designs]
+        count = self._conversations.voice_count
+        self._networks = [Network(design, config.width, count).to(device) for design in designs]
         self._optimizers = [_optimizers(*pair) for pair in zip(self._networks, designs, strict=True)]
 
         outputs = self.encoder.outputs(self._conversations.draw(self._rows(12), 12).mel_power)
@@ -102,11 +103,9 @@ class HeadTrainer:
 
 
 def _optimizers(network: Network, design: Design) -> list[torch.optim.Optimizer]:
-    matrices, others = list(network.dense.parameters()), [*network.norms.parameters(), network.centres]
-    adam = torch.optim.AdamW(others, weight_decay=0.01, fused=True)
-    if design.muon:
-        return [
-            torch.optim.Muon(matrices, weight_decay=design.weight_decay, adjust_lr_fn="match_rms_adamw"),
-            adam,
-        ]
-    return [torch.optim.AdamW(matrices, weight_decay=design.weight_decay, fused=True), adam]
+    """Muon gets much further than AdamW does in so few steps, but it takes only the layers' matrices."""
+    matrices = network.dense.parameters()
+    return [
+        torch.optim.Muon(matrices, weight_decay=design.weight_decay, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW([*network.norms.parameters(), network.centres], weight_decay=0.01, fused=True),
+    ]
