@@ -97,7 +97,7 @@ TUNING_SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "calls-tuning": lambda speech: recorded(speech / "calls", _call_turns, 0, TUNING_CALLS),
     "rooms-tuning": lambda speech: made_up(set_aside_voices(speech, "train"), 72, seed=1),
     "short-rooms-tuning": lambda speech: made_up(
-        set_aside_voices(speech, "voices"), 32, 2, seconds=60, most=4
+        set_aside_voices(speech, "voices"), 48, 2, seconds=60, most=4
     ),
     "lines-tuning": lambda speech: made_up(
         set_aside_voices(speech, "train"), 48, seed=3, seconds=45, most=2, telephone=True

@@ -57,8 +57,7 @@ def test_folding_the_norms_in_changes_nothing():
     mean, deviation = 3 * torch.randn(16), torch.rand(16) + 0.5
     head = SpeakerHead((0,), network.folded(mean, deviation), None)
     vectors = pooling.double() @ torch.tensor(naive_vectors([inputs * deviation + mean], head))
-    cosines = normalize(vectors.flatten(0, 1).float()) @ normalize(network.centres).T
-    np.testing.assert_allclose(cosines.detach(), network(inputs, pooling).detach(), atol=5e-3)
+    np.testing.assert_allclose(normalize(vectors, dim=2), network(inputs, pooling).detach(), atol=5e-3)
 
 
 def hum(pitch, seed):
@@ -89,5 +88,4 @@ def test_the_script_writes_a_model_whose_head_tells_voices_apart(tmp_path, monke
     turns = torch.tensor(naive_vectors(layer_outputs(model, talk), head_for(model))).view(6, 25, -1)
     vectors = normalize(turns.sum(1))
     cosines = vectors[:3] @ vectors[3:].T
-    print(cosines)
-    assert cosines.diag().min() > 0.8 and cosines.fill_diagonal_(0).max() < 0.65
+    assert cosines.diag().min() > cosines.fill_diagonal_(0).max() + 0.2

@@ -16,7 +16,7 @@ from tachy_engines.training.speakers.first_layers import FirstLayers
 BLOCK_FRAMES, STRETCHED_FRAMES = 100, (84, 90, 100, 110, 120)
 """A voice at another speed counts as another, which has the same microphone and the same words."""
 TURN_SECONDS = 2.4
-VOICES_IN_A_CLIP = (0.2, 0.45, 0.25, 0.1)
+VOICES_IN_A_CLIP = (0.25, 0.45, 0.2, 0.1)
 """The shares of clips with one voice, two, and so on."""
 WORD_FRAMES = (3, 9)
 

@@ -17,6 +17,9 @@ class Design(NamedTuple):
     dropout: float = 0.2
     learning_rate: float = 5e-3
     weight_decay: float = 0.3
+    margin: float = 0.2
+    repulsion: float = 0.0
+    """The weight of a loss on any likeness of two voices in one clip, which comes from what they share."""
 
 
 class Network(nn.Module):
@@ -31,14 +34,14 @@ class Network(nn.Module):
         self.centres = nn.Parameter(torch.randn(voices, sizes[-1]) * 0.05)
 
     def forward(self, inputs: Tensor, pooling: Tensor) -> Tensor:
-        """[rows, frames, inputs] and [rows, spans, frames] to each span's cosine with each voice."""
+        """[rows, frames, inputs] and [rows, spans, frames] to a direction for each span."""
         x = functional.dropout(inputs.flatten(0, 1), self.dropout, self.training)
         with torch.autocast(x.device.type, x.dtype, enabled=x.dtype != torch.float32):
             for dense, norm in zip(self.dense[:-1], self.norms[:-1], strict=True):
                 x = functional.silu(norm(dense(x)))
             x = self.dense[-1](x)
         pooled = self.norms[-1]((pooling @ x.float().unflatten(0, inputs.shape[:2])).flatten(0, 1))
-        return functional.normalize(pooled) @ functional.normalize(self.centres).T
+        return functional.normalize(pooled).unflatten(0, pooling.shape[:2])
 
     @torch.no_grad()
     def folded(self, mean: Tensor, deviation: Tensor) -> tuple[tuple[Floats, Floats], ...]:

@@ -19,7 +19,7 @@ from tachy_engines.training.speakers.network import Design, Network
 
 CLIP_SECONDS = (12, 4.8, 12, 24)
 """In turn. Features are normalised by the clip, so a head must know short ones and long ones."""
-SCALE, MARGIN = 30.0, 0.2
+SCALE = 30.0
 FULL_SECONDS = 2.0
 """A shorter span counts for less, and is held to less of the margin."""
 WARM_UP = 0.04
@@ -74,18 +74,20 @@ class HeadTrainer:
         time = torch.arange(standard[0].shape[1], device=batch.spans.device)
         inside = (time >= batch.spans[..., :1]) & (time < batch.spans[..., 1:])
         frames = inside.sum(2, keepdim=True)
-        pooling, voices = inside / frames, batch.voices.flatten()
-        fullness = (frames.flatten() * (self._checkpoint.config.frame_seconds / FULL_SECONDS)).clamp(max=1)
-        margins = (-MARGIN * min(1, 3 * fraction) * fullness)[:, None]
+        pooling = inside / frames
+        fullness = (frames * (self._checkpoint.config.frame_seconds / FULL_SECONDS)).clamp(max=1)
+        strangers = (batch.voices[:, None] != batch.voices[..., None]) * fullness * fullness.mT
         pace = min(fraction / WARM_UP + 0.01, 0.5 + 0.5 * math.cos(math.pi * fraction))
 
         losses = []
         for design, network, optimizers in zip(self._designs, self._networks, self._optimizers, strict=True):
-            cosines = network(torch.cat([standard[layer] for layer in design.layers], 2), pooling)
-            logits = SCALE * cosines.scatter_add(1, voices[:, None], margins)
-            loss = (
-                functional.cross_entropy(logits, voices, reduction="none") * fullness
-            ).sum() / fullness.sum()
+            vectors = network(torch.cat([standard[layer] for layer in design.layers], 2), pooling)
+            cosines = vectors @ functional.normalize(network.centres).T
+            margins = design.margin * min(1, 3 * fraction) * fullness
+            logits = SCALE * cosines.scatter_add(2, batch.voices[..., None], -margins)
+            errors = functional.cross_entropy(logits.flatten(0, 1), batch.voices.flatten(), reduction="none")
+            shared = _mean((vectors @ vectors.mT).relu().square(), strangers)
+            loss = _mean(errors, fullness.flatten()) + design.repulsion * shared
             loss.backward()
             for optimizer in optimizers:
                 optimizer.param_groups[0]["lr"] = design.learning_rate * pace
@@ -100,6 +102,10 @@ class HeadTrainer:
         )
         marks = encoder_marks(self._checkpoint, design.layers)
         return SpeakerHead(design.layers, network.folded(mean, deviation), marks)
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / (weights.sum() + 1e-6)
 
 
 def _optimizers(network: Network, design: Design) -> list[torch.optim.Optimizer]:
