@@ -15,20 +15,21 @@ HELD_NOTE_LIKENESS = 0.9
 """Between the autocorrelations of frames 80 ms apart."""
 
 _FRAME = SAMPLE_RATE // 50
+_WINDOW = np.hanning(_FRAME).astype(np.float32)
 _BAND_EDGES = np.array([100, 400, 800, 1500, 2500, 3500]) * _FRAME // SAMPLE_RATE
 """They lie within a telephone's range."""
 _SYLLABLE_FRAMES = 21
 _PITCH_FRAME = 2 * _FRAME
-_PITCH_LAGS = np.arange(SAMPLE_RATE // 400, SAMPLE_RATE // 70)
+_PADDED_PITCH_FRAME = 1024
+_SHORTEST_PERIOD, _LONGEST_PERIOD = SAMPLE_RATE // 400, SAMPLE_RATE // 70
 
 
 def is_speech_like(samples: Samples) -> bool:
     """Its level swings at the pace of syllables, its timbre keeps changing, and its pitch moves."""
     if len(samples) < _SYLLABLE_FRAMES * _FRAME:
         return False
-    spectra = np.abs(np.fft.rfft(_frames(samples, _FRAME) * np.hanning(_FRAME))) ** 2
-    bands = np.add.reduceat(spectra, _BAND_EDGES, axis=1)[:, :-1]
-    bands = np.stack([_smoothed(band, 3) for band in bands.T], axis=1) + 1e-20
+    spectra = np.abs(np.fft.rfft(_frames(samples, _FRAME) * _WINDOW)[:, : _BAND_EDGES[-1]]) ** 2
+    bands = _smoothed(np.add.reduceat(spectra, _BAND_EDGES[:-1], axis=1, dtype=np.float64), 3) + 1e-20
     powers = bands.sum(axis=1)
     loud = ranked(powers, 0.9)
     levels = 10 * np.log10(powers + loud / 1000)
@@ -47,13 +48,21 @@ def is_speech_like(samples: Samples) -> bool:
 def _has_moving_pitch(samples: Samples) -> bool:
     """A voice glides, where an instrument holds its notes. It goes by the louder frames."""
     frames = _frames(samples, _PITCH_FRAME)
-    correlations = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * _PITCH_FRAME)) ** 2)
-    powers, by_lag = correlations[:, 0], correlations[:, _PITCH_LAGS]
-    loud = powers > ranked(powers, 0.9) / 30
-    voiced = (by_lag / (1 - _PITCH_LAGS / _PITCH_FRAME)).max(axis=1) > 0.55 * powers
-    shapes = by_lag[loud] / np.linalg.norm(by_lag[loud], axis=1, keepdims=True).clip(1e-30)
+    powers = np.einsum("ij,ij->i", frames, frames)
+    spectra = np.fft.rfft(frames[powers > ranked(powers, 0.9) / 30], _PADDED_PITCH_FRAME)
+    by_lag = np.fft.irfft(spectra.real**2 + spectra.imag**2)[:, :_LONGEST_PERIOD]
+    shapes = by_lag[:, _SHORTEST_PERIOD:]
+    shapes = shapes / np.linalg.norm(shapes, axis=1, keepdims=True).clip(1e-30)
     held = np.einsum("ij,ij->i", shapes[2:], shapes[:-2]) > HELD_NOTE_LIKENESS
-    return bool((voiced & loud).sum() > MIN_VOICED_SHARE * loud.sum() and 2 * held.sum() < len(held))
+    return bool(_count_voiced(by_lag) > MIN_VOICED_SHARE * len(by_lag) and 2 * held.sum() < len(held))
+
+
+def _count_voiced(by_lag: NDArray[np.float32]) -> int:
+    """Of frames' autocorrelations. Rumble has no dip before its peak, and a cry or a bark peaks sooner."""
+    dipped = np.minimum.accumulate(by_lag, axis=1) < 0
+    peaks = np.where(dipped, by_lag / (1 - np.arange(_LONGEST_PERIOD) / _PITCH_FRAME), 0)
+    shrill, spoken = peaks[:, :_SHORTEST_PERIOD].max(axis=1), peaks[:, _SHORTEST_PERIOD:].max(axis=1)
+    return int(np.count_nonzero((spoken > 0.55 * by_lag[:, 0]) & (shrill < 0.95 * spoken)))
 
 
 def _frames(samples: Samples, size: int) -> Samples:
@@ -63,4 +72,7 @@ def _frames(samples: Samples, size: int) -> Samples:
 
 
 def _smoothed(values: NDArray[np.float64], width: int) -> NDArray[np.float64]:
-    return np.convolve(np.pad(values, width // 2, mode="edge"), np.full(width, 1 / width), "valid")
+    """Along the first axis, with the values at its ends repeated."""
+    nearby = np.arange(len(values))[:, None] + np.arange(width) - width // 2
+    smooth: NDArray[np.float64] = values.take(nearby, axis=0, mode="clip").sum(axis=1) / width
+    return smooth
