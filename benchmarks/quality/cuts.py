@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import pairwise
 
 import tachy
@@ -12,6 +13,15 @@ from tachy.audio.cutting import Cutter
 
 WORDS_BEFORE, WORDS_AFTER = 2, 4
 """What is compared. The text may change from one piece to the next a few words after the cut."""
+
+COUNTS = (
+    "cuts",
+    "cuts_with_stray_stop_or_capital",
+    "cuts_with_other_sentence_end",
+    "cuts_with_other_words",
+    "controls_with_other_words",
+)
+"""Each cut has a control in the middle of the next piece, which shows how far any two hearings differ."""
 
 _STOPS = (".", "?", "!")
 
@@ -25,12 +35,11 @@ def score_cuts(
         cuts = list(_cuts(recording, longest))
         clips = (recording.samples[start:end] for start, _, end in cuts)
         hearings = recognizer.transcribe_many(clips, second_hearings=False)
-        for (start, cut, _), across in zip(cuts, hearings, strict=True):
-            counts.update(_faults(transcript.words, cut / SAMPLE_RATE, across.words, start / SAMPLE_RATE))
-            counts["cuts"] += 1
-    return {
-        name: counts[name] for name in ("cuts", "cuts_with_stray_stop_or_capital", "cuts_with_other_words")
-    }
+        for (start, cut, end), across in zip(cuts, hearings, strict=True):
+            faults = partial(_faults, transcript.words, across.words, start / SAMPLE_RATE)
+            counts.update(["cuts", *(f"cuts_with_{fault}" for fault in faults(cut / SAMPLE_RATE))])
+            counts.update(f"controls_with_{fault}" for fault in faults((cut + end) / 2 / SAMPLE_RATE))
+    return {name: counts[name] for name in COUNTS}
 
 
 def _cuts(recording: Recording, longest: int) -> Iterator[tuple[int, int, int]]:
@@ -44,7 +53,7 @@ def _cuts(recording: Recording, longest: int) -> Iterator[tuple[int, int, int]]:
         yield start, cut, min(end, start + longest)
 
 
-def _faults(words: list[tachy.Word], cut: float, across: list[tachy.Word], offset: float) -> Iterator[str]:
+def _faults(words: list[tachy.Word], across: list[tachy.Word], offset: float, cut: float) -> Iterator[str]:
     place = sum(word.start < cut for word in words)
     near = words[max(0, place - WORDS_BEFORE) : place + WORDS_AFTER]
     if not near:
@@ -54,18 +63,25 @@ def _faults(words: list[tachy.Word], cut: float, across: list[tachy.Word], offse
     # Names, and words after an abbreviation, clash in any hearing.
     excused = {_letters(second) for first, second in pairwise(theirs) if _clash(first, second)}
     if any(_clash(first, second) and _letters(second) not in excused for first, second in pairwise(ours)):
-        yield "cuts_with_stray_stop_or_capital"
+        yield "stray_stop_or_capital"
+    before = [word for word in across if word.start + offset < cut]
+    if place and before and _stops(words[place - 1].word) != _stops(before[-1].word):
+        yield "other_sentence_end"
     edits = SequenceMatcher(None, [*map(_letters, ours)], [*map(_letters, theirs)], False).get_opcodes()
     inner = [kind for kind, start, end, _, _ in edits if start < end or 0 < start < len(ours)]
     if set(inner) != {"equal"}:
-        yield "cuts_with_other_words"
+        yield "other_words"
 
 
 def _clash(first: str, second: str) -> bool:
     """A full stop before a small letter, or a capital with no stop before it."""
-    if first.rstrip("\"'").endswith(_STOPS):
+    if _stops(first):
         return second[0].islower()
     return second[0].isupper() and second.partition("'")[0].rstrip(",.?!") != "I"
+
+
+def _stops(word: str) -> bool:
+    return word.rstrip("\"'").endswith(_STOPS)
 
 
 def _letters(word: str) -> str:

@@ -5,7 +5,8 @@ import pytest
 
 from support.tones import RATE, ToneBackend, hush, speak, tone_recognizer
 from tachy import Word
-from tachy.audio.cutting import Cutter
+from tachy.audio.cutting import Cutter, Piece
+from tachy.recordings.joining import Joiner
 from tachy.text.stitching import new_words, spliced, stitch_at_pause
 
 
@@ -25,12 +26,41 @@ def text_of(joined):
     return " ".join(word.word for word in joined)
 
 
-@pytest.mark.parametrize("pause", [0.5, 1.5])
-def test_cuts_in_pauses_leave_no_capitals_or_full_stops(pause):
+@pytest.mark.parametrize("pause", [0.5, 0.85])
+def test_cuts_in_short_pauses_leave_no_capitals_or_full_stops(pause):
     speech = speak(200, pause_every=9, pause=pause)
     with tone_recognizer(ToneBackend(40, sentences=True)) as recognizer:
         assert recognizer.transcribe(speech.samples).text == speech.text.capitalize() + "."
         assert recognizer.transcribe(speech.samples, second_hearings=False).text.count(".") > 8
+
+
+def test_no_audio_is_heard_twice_at_a_clear_pause():
+    speech, backend = speak(200, pause_every=9, pause=1.1), ToneBackend(40)
+    with tone_recognizer(backend) as recognizer:
+        assert recognizer.transcribe(speech.samples).text == speech.text
+    assert len(backend.clips) > 8
+    assert sum(len(clip.samples) for clip in backend.clips) == len(speech.samples)
+
+
+@pytest.mark.parametrize(
+    ("last", "first", "joined"),
+    [
+        ("um", "Yesterday", "um yesterday"),
+        ("um", "Although", "um although"),
+        ("um", "I'm", "um I'm"),
+        ("met", "Anna", "met Anna"),
+        ("left.", "Yesterday", "left. Yesterday"),
+        ("left.", "but", "left. But"),
+    ],
+)
+def test_the_word_after_a_clear_pause_is_cased_by_the_mark_before_it(last, first, joined):
+    joiner, texts = Joiner(across_pauses=True), ["Not@1 yesterday.@2", f"We@11 {last}@12", f"{first}@21"]
+    given = [
+        word
+        for number, text in enumerate(texts)
+        for word in joiner.add(Piece(number * 10 * RATE, hush(10)), words(text), number == 2, None)
+    ]
+    assert text_of(given) == f"Not yesterday. We {joined}"
 
 
 def test_pieces_run_on_past_the_same_cuts_but_not_through_a_long_silence():

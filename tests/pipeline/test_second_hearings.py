@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
-from support.tones import COUNT, FRAME, RATE, ToneBackend, hush, speak, tone_recognizer
-from tachy import ModelError
+from support.tones import COUNT, FRAME, RATE, SYLLABLE, ToneBackend, hush, speak, tone, tone_recognizer
+from tachy import ModelError, Word
 from tachy.audio import read_audio, sample_clip_path
+from tachy.audio.cutting import Piece
 from tachy.audio.speech_likeness import is_speech_like
 from tachy.pipeline.repeats import without_runaways
+from tachy.recordings.second_hearing import review
 from tachy_engines.backend import NO_TOKENS, Tokens
 from tachy_engines.cpu.backend import FinishedStep
 
@@ -102,6 +104,20 @@ def test_speech_that_never_gets_words_is_named_in_a_warning():
     assert transcribe(Scripted(), audio, second_hearings=False).warnings == ()
 
 
+@pytest.mark.parametrize(
+    ("word", "seconds", "warned"),
+    [("so", 2.1, True), ("Um,", 2.1, False), ("so", 1.1, False), ("um", 3.5, True)],
+)
+def test_a_drawn_out_hesitation_or_a_murmur_is_no_missing_speech(word, seconds, warned):
+    audio = np.concatenate([SPEECH[RATE : round((1.2 + seconds) * RATE)], hush(2)])
+    steps = review(Piece(0, audio), [Word(word, 0, 0.2, 1)], 40 * RATE)
+    with pytest.raises(StopIteration) as end:
+        clips = next(steps)
+        while True:
+            clips = steps.send([[] for _ in clips])
+    assert bool(end.value.value.wordless_speech) == warned
+
+
 def test_the_warning_stays_short_for_a_long_recording():
     audio = np.tile(np.concatenate([SPEECH[RATE : 3 * RATE], hush(9)]), 30)
     (warning,) = transcribe(Scripted(), audio).warnings
@@ -113,6 +129,18 @@ def test_second_hearings_fit_the_longest_clip(max_clip_seconds):
     backend = Scripted(max_clip_seconds=max_clip_seconds)
     assert transcribe(backend, SPEECH).text == ""
     assert sum(len(clip.samples) for clip in backend.clips) > 2 * len(SPEECH)
+
+
+@pytest.mark.parametrize(("hertz", "spoken"), [(140, True), (300, True), (600, False)])
+def test_a_cry_is_too_shrill_to_be_speech(hertz, spoken):
+    time = np.arange(3 * RATE) / RATE
+    phase = 2 * np.pi * np.cumsum(hertz * (1 + 0.15 * np.sin(2 * np.pi * 2.3 * time))) / RATE
+    formant = 1500 + 1100 * np.sin(2 * np.pi * 1.7 * time)
+    vowels = sum(
+        np.sin(n * phase) * (0.05 + np.exp(-(((n * hertz - formant) / 500) ** 2))) / n
+        for n in range(1, 4000 // hertz)
+    )
+    assert is_speech_like(np.float32(vowels * np.sin(2 * np.pi * 2 * time) ** 2)) == spoken
 
 
 def test_only_speech_is_like_speech():
@@ -153,6 +181,38 @@ def test_a_doubtful_sentence_is_replaced_only_by_a_sure_one(confidence, text):
     alone = tokens([4, 5, 6, STOP], [17, 37, 57, 58], confidence)
     words = transcribe(Scripted(first, alone), SPEECH).text.replace(",", ".")
     assert words == f"{text} mi no pu mi"
+
+
+class Distracted(ToneBackend):
+    """In a clip of over 4 s it takes "pu" for "no", and knows it. In a shorter one it has this confidence."""
+
+    def __init__(self, max_clip_seconds, confidence):
+        super().__init__(max_clip_seconds)
+        self.confidence = confidence
+
+    def _tokens(self, pitches):
+        heard = super()._tokens(pitches)
+        hard, long = heard.ids == 2 * COUNT - 1, len(pitches) * FRAME > 4 * RATE
+        heard.ids[hard] -= long
+        heard.log_probs[hard] = np.log(0.6 if long else self.confidence)
+        return heard
+
+
+@pytest.mark.parametrize(
+    ("max_clip_seconds", "confidence", "mended"), [(30, 0.9, True), (30, 0.5, False), (60, 0.9, False)]
+)
+def test_an_unsure_sentence_of_a_cut_recording_is_heard_alone(max_clip_seconds, confidence, mended):
+    def sentence(last):
+        spoken = [0, 11, 1, 12, 2, 13, 3, 14, last]
+        return [*(tone(token, SYLLABLE / RATE) for token in spoken), hush(1.12)]
+
+    audio = np.concatenate((sentence(15) + sentence(15) + sentence(19)) * 6)
+    backend = Distracted(max_clip_seconds, confidence)
+    with tone_recognizer(backend) as recognizer:
+        text = recognizer.transcribe(audio).text
+    plain = "bade defi figo gohuka "
+    assert text == (f"{plain}{plain}bade defi figo gohu{'pu' if mended else 'no'} " * 6).strip()
+    assert sum(len(clip.samples) for clip in backend.clips) < 1.5 * len(audio)
 
 
 @pytest.mark.parametrize(("confidence", "gain", "text"), [(0.2, 1, ""), (0.9, 1, "ba"), (0.2, 1000, "ba")])

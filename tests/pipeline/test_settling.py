@@ -86,6 +86,7 @@ def test_a_sentence_that_the_model_makes_up_on_one_frame_is_left_out():
     [
         ("the sea beyond. _ _ _", "the sea beyond, but we", "the sea beyond. But we"),
         ("the sea beyond, but _ _", "the sea beyond. But we", "the sea beyond, but we"),
+        ("the sea beyond, rose _ _", "the sea beyond. Rose up", "the sea beyond, rose up"),
         ("the sea beyond, _ _ _", "the sea beyond, Anna said", "the sea beyond, Anna said"),
         ("we spoke to mark _ _", "we spoke to Mark then", "we spoke to Mark then"),
     ],

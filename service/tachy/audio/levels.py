@@ -25,12 +25,21 @@ def ranked(powers: Powers, share: float) -> float:
     return float(np.partition(powers, rank)[rank])
 
 
+def running_means(powers: Powers, width: int) -> Powers:
+    """Of each `width` frames in a row."""
+    totals = np.zeros(len(powers) + 1)
+    powers.cumsum(out=totals[1:])
+    return (totals[width:] - totals[:-width]) / width
+
+
 def quietest_frame(powers: Powers, first: int, end: int, reaches: tuple[int, int] = (4, 12)) -> int:
     """The likeliest break between two words, from `first` up to `end`. It goes by the mean power
     within each of two `reaches`, in frames on either side.
     """
-    frames = np.arange(first, max(end, first + 1))
-    totals = np.concatenate([[0], np.cumsum(powers)])
+    offset, end = max(0, first - max(reaches)), max(end, first + 1)
+    powers = powers[offset : end + max(reaches)]
+    frames, totals = np.arange(first - offset, end - offset), np.zeros(len(powers) + 1)
+    powers.cumsum(out=totals[1:])
     means = np.zeros(len(frames))
     for reach in reaches:
         starts, ends = np.maximum(frames - reach, 0), np.minimum(frames + reach, len(powers))

@@ -87,7 +87,7 @@ class Settler:
             # A settled mark cannot be taken back, so the next word's case follows it. After a comma, an
             # earlier hearing's small letter shows that the capital is no name's.
             earlier = self.reading.words if self.settled[-1].word.endswith(",") else []
-            words = [cased_after(self.settled, words[0], earlier), *words[1:]]
+            words = [cased_after(self.settled, words[0], {word.word for word in earlier}), *words[1:]]
         self.settled = (self.settled + words[:count])[-ANCHOR_WORDS:]
         self.reading = reading._replace(words=words[count:], agreed=reading.agreed[count:])
         return words[:count]

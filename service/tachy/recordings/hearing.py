@@ -135,7 +135,7 @@ class ChannelHearing:
         if self._again and sent.end > sent.start:
             if piece.overlap:
                 pending.stump = self._stump(piece, sent, words)
-            if needs_review(words, sent.start / SAMPLE_RATE, sent.end / SAMPLE_RATE):
+            if needs_review(words, sent.start / SAMPLE_RATE, sent.end / SAMPLE_RATE, piece.is_whole):
                 pending.review = review(piece, words, self._pipeline.scheduler.max_clip_samples)
                 self._continue_review(pending, pending.review, None)
                 return

@@ -5,6 +5,7 @@ is a moment before the speech starts, and a floor of noise under both.
 """
 
 import math
+from collections.abc import Generator
 from functools import cache
 from typing import NamedTuple
 
@@ -43,6 +44,15 @@ class Retake(NamedTuple):
         return ending_by(end, starting_from(first, words))
 
 
+Hearings = Generator[list[Retake], list[list[Word]], list[Word]]
+"""It yields clips, is sent the words of each, and returns its piece's words."""
+
+
+def hear(clips: list[Retake]) -> Generator[list[Retake], list[list[Word]], list[list[Word]]]:
+    hearings = (yield clips) if clips else []
+    return [clip.unpadded(heard) for clip, heard in zip(clips, hearings, strict=True)]
+
+
 def retakes(sound: PieceSound, first: int, end: int, treatment: Treatment, max_samples: int) -> list[Retake]:
     """For the frames from `first` to `end`."""
     padding = min(round(treatment.padding_seconds * FRAMES_A_SECOND), max_samples // LEVEL_FRAME // 8)
@@ -66,6 +76,8 @@ def _parts(powers: Powers, first: int, end: int, longest: float) -> list[tuple[i
 
 
 def _treated(samples: Samples, padding: int, noise_db: float) -> Samples:
+    if not padding and noise_db == -math.inf:
+        return samples
     offset = samples.mean()
     clip = np.resize(_white_noise(), len(samples) + 2 * padding)
     clip *= samples.std() * 10 ** (noise_db / 20)

@@ -60,7 +60,7 @@ class BreakCosts:
             return []
         bare = [_bare(word) for word in sentence]
         shares = _shares(bare) + self._shares
-        small = _function_words()[shares.most_common(1)[0][0]] if shares else FunctionWords()
+        small = function_words()[shares.most_common(1)[0][0]] if shares else FunctionWords()
         in_number = _in_number(sentence, bare, small)
         costs = []
         for index, (word, following) in enumerate(pairwise(sentence)):
@@ -113,7 +113,7 @@ def _shares(bare: Sequence[str]) -> Counter[str]:
 
 
 @cache
-def _function_words() -> dict[str, FunctionWords]:
+def function_words() -> dict[str, FunctionWords]:
     listed = tomllib.loads(files(__package__).joinpath("function_words.toml").read_text("utf-8"))
     return {
         language: FunctionWords(**{kind: frozenset(words.split()) for kind, words in kinds.items()})
@@ -124,7 +124,7 @@ def _function_words() -> dict[str, FunctionWords]:
 @cache
 def _languages_of_words() -> dict[str, list[str]]:
     languages: dict[str, list[str]] = {}
-    for language, small in _function_words().items():
+    for language, small in function_words().items():
         for word in frozenset().union(*small):
             languages.setdefault(word, []).append(language)
     return languages

@@ -4,11 +4,14 @@ A model takes each clip for whole sentences, so the capital at its start and the
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
+from functools import cache
 
+from tachy.text.clauses import function_words
 from tachy.text.transcript import Word, ends_sentence
 
 _FINAL_MARKS = re.compile(r"\W*$")
+_ENGLISH_I = re.compile(r"I\b")
 
 
 def handed_over(earlier: Word, later: Word) -> Word:
@@ -17,16 +20,18 @@ def handed_over(earlier: Word, later: Word) -> Word:
     return earlier._replace(word=text)
 
 
-def cased_after(earlier: Sequence[Word], later: Word, nearby: Iterable[Word]) -> Word:
+def cased_after(earlier: Sequence[Word], later: Word, written: Container[str]) -> Word:
     """`later`, with a capital if `earlier` ends a sentence, and else without.
 
-    A capital may be a name's, so it goes only if the word is written small `nearby`.
+    A capital may be a name's, so it goes only from a joining word or one that has been `written` small.
     """
     first, rest = later.word[0], later.word[1:]
     if ends_sentence(earlier, later):
         return later._replace(word=first.upper() + rest) if later.word.islower() else later
+    if not first.isupper() or _ENGLISH_I.match(later.word):
+        return later
     small = _without_marks(first.lower() + rest)
-    if any(_without_marks(word.word) == small for word in nearby):
+    if small in _joining_words() or any(small + mark in written for mark in ("", *",.?!")):
         return later._replace(word=first.lower() + rest)
     return later
 
@@ -37,6 +42,12 @@ def leading_into(earlier: Word, later: Word) -> Word:
     if later.word[0].islower() and earlier.word == bare + "." and ends_sentence([earlier], later):
         return earlier._replace(word=bare + ",")
     return earlier
+
+
+@cache
+def _joining_words() -> frozenset[str]:
+    listed = function_words().values()
+    return frozenset().union(*(kinds.conjunctions | kinds.leaning for kinds in listed))
 
 
 def _without_marks(text: str) -> str:

@@ -123,7 +123,7 @@ def _abutted(earlier: list[Word], later: list[Word], nearby: list[Word]) -> list
     if not earlier or not later:
         return earlier + later
     later = starting_from(earlier[-1].end, later)
-    return [*earlier, cased_after(earlier, later[0], nearby), *later[1:]]
+    return [*earlier, cased_after(earlier, later[0], {word.word for word in nearby}), *later[1:]]
 
 
 def _count_before(time: float, words: list[Word]) -> int:
