@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import tempfile
+import zlib
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -47,7 +48,9 @@ class CheckedBackend(Backend, Protocol):
 
 
 def check_once(backend: CheckedBackend, plans: Plans, options: EngineOptions) -> None:
-    mark_name = LIVE_PASSED if backend.live else PASSED
+    # One plan may serve batches of several sizes, and a runtime may be wrong at just one of them.
+    shapes = zlib.crc32(repr(backend.buckets).encode())
+    mark_name = f"{LIVE_PASSED if backend.live else PASSED}-{shapes:08x}"
     marks = [plan.with_name(mark_name) for plan in backend.plan_files.values()]
     if all(mark.exists() for mark in marks):
         return
@@ -76,8 +79,11 @@ def _find_fault(backend: CheckedBackend, plans: Plans, options: EngineOptions) -
             clip = Clip(samples[:length])
             if rows > 1 or len(clip.samples) == length:
                 clips = [Clip(np.resize(samples, length))] * (rows - 1) + [clip]
-                if fault := _compare_encoders(backend, clips, expected(len(clip.samples))):
-                    return fault
+                fault = _compare_encoders(backend, clips, expected(len(clip.samples)))
+            else:
+                fault = _compare_with_a_full_batch(backend, plans, Clip(np.resize(samples, length)))
+            if fault:
+                return fault
         encoded = expected(len(whole.samples))
         search = GreedySearch(plans.checkpoint, options, root=Path(folder))
         fault = _compare_encoders(backend, [whole], encoded) or _compare_searches(
@@ -93,7 +99,14 @@ def _find_fault(backend: CheckedBackend, plans: Plans, options: EngineOptions) -
 
 def _compare_encoders(backend: CheckedBackend, clips: list[Clip], expected: Encoded) -> str | None:
     step = backend.step(clips)
-    return _difference("encoder", [_last_row(backend, step, len(expected))], [expected])
+    return difference("encoder", [_last_row(backend, step, len(expected))], [expected])
+
+
+def _compare_with_a_full_batch(backend: CheckedBackend, plans: Plans, clip: Clip) -> str | None:
+    """For a lone clip so long that the CPU would be slow to give its reference."""
+    rows = next(shape.rows for shape in backend.shapes if shape.samples >= len(clip.samples))
+    frames = plans.checkpoint.config.encoder.frames(len(clip.samples))
+    return _compare_encoders(backend, [clip], _last_row(backend, backend.step([clip] * rows), frames))
 
 
 def _compare_live_encoders(
@@ -113,7 +126,7 @@ def _compare_live_encoders(
     for rows in row_counts(min(backend.live_rows, backend.live.slots)):
         steps = (backend.step_live(chunks(number, rows)) for number in range(count))
         actual = [_last_row(backend, step, layout.chunk_frames) for step in steps]
-        if fault := _difference("live encoder", actual, expected):
+        if fault := difference("live encoder", actual, expected):
             return fault
     return None
 
@@ -125,7 +138,7 @@ def _last_row(backend: CheckedBackend, step: Step, frames: int) -> Encoded:
     return encoded if all(isinstance(tokens, Tokens) for tokens in results) else np.full_like(encoded, np.nan)
 
 
-def _difference(engine: str, actual: list[Encoded], expected: list[Encoded]) -> str | None:
+def difference(engine: str, actual: list[Encoded], expected: list[Encoded]) -> str | None:
     reference = np.concatenate(expected)
     error = np.linalg.norm(np.concatenate(actual) - reference) / np.linalg.norm(reference)
     log.debug("The %s is off by %.1e", engine, error)
