@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from tachy_engines.cache import CONTENTS
+from tachy_engines.cache import CONTENTS, TENSOR_SUFFIX, TENSORS, listed_files, read_contents
 from tachy_engines.checkpoints.checkpoint import Checkpoint, HubModel
 from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.chunk_size import with_chunk_size
@@ -35,3 +35,8 @@ def build_folder(checkpoint: Checkpoint, index: int, options: EngineOptions, fol
             entry.unlink(missing_ok=True)
         elif (entry / CONTENTS).is_file() and entry.name not in entries.values():
             shutil.rmtree(entry)
+    kept = [folder / PLANS / name for name in entries.values()]
+    needed = {file.name for entry in kept for file in listed_files(entry, read_contents(entry))}
+    for tensor in (folder / PLANS / TENSORS).glob(f"*{TENSOR_SUFFIX}"):
+        if tensor.name not in needed:
+            tensor.unlink()

@@ -22,6 +22,7 @@ CONTENTS = "contents.json"
 VERSION = 2
 """Of an entry's contents. Version 1 did not say so, and shared no files."""
 GRAPHS, TENSORS, KERNELS, FINGERPRINTS = "graphs", "tensors", "kernels", "fingerprints"
+TENSOR_SUFFIX = ".tensor"
 REMEMBERED_BYTES = 16 << 20
 """Files that are smaller together are read through at every use."""
 

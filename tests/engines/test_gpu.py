@@ -1,6 +1,7 @@
 """What only the GPU back end promises."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -101,12 +102,15 @@ def test_a_memory_budget_that_cannot_be_met_is_refused():
         pass
 
 
-def test_the_frozen_encoder_equals_the_cpus():
-    model, random = tiny_model("wav2vec2"), np.random.default_rng(3)
+@pytest.mark.parametrize(
+    ("kind", "precision", "tolerance"), [("wav2vec2", "fp32", 1e-4), ("tdt", "fp16", 0.01)]
+)
+def test_the_frozen_encoder_equals_the_cpus(kind, precision, tolerance):
+    model, random, options = tiny_model(kind), np.random.default_rng(3), replace(OPTIONS, precision=precision)
     clips = [Clip(babble(random, length)) for length in random.integers(500, LONGEST, 20)]
-    with open_encoder(model, "cpu", OPTIONS) as cpu, open_encoder(model, "cuda", OPTIONS) as gpu:
+    with open_encoder(model, "cpu", OPTIONS) as cpu, open_encoder(model, "cuda", options) as gpu:
         for actual, expected in zip(gpu.encode(clips), cpu.encode(clips), strict=True):
-            assert relative_error(actual, expected) < 1e-4
+            assert relative_error(actual, expected) < tolerance
 
 
 def test_a_live_engine_that_is_wrong_fails_the_check_of_new_plans(monkeypatch, tmp_path):

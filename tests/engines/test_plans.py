@@ -85,11 +85,24 @@ def test_a_packed_encoders_plans_serve_any_layer_and_any_weights(tmp_path):
         return fetch_program(model, LONGEST)
 
     shallow, deep = program(3, seed=1), program(6, seed=2)
-    assert len(deep.runs) == len(shallow.runs) + 3 * 4 and deep.folder != shallow.folder
+    assert len(deep.runs) == len(shallow.runs) + 3 * 4 and deep.file != shallow.file
     digests = [{recipe.digest for recipe in one.recipes()} for one in (shallow, deep)]
     assert (
         len(digests[1]) == 7 and len(digests[1] - digests[0]) <= 1
     )  # That one holds the subsampling's gain.
+
+
+def test_programs_of_one_encoder_share_its_weights(tmp_path):
+    def weights(model, longest=LONGEST, frozen=False):
+        chosen = Plans(model, "fp16", "a card", tmp_path)
+        return {file.resolve(strict=True) for file in fetch_program(chosen, longest, frozen=frozen).weights}
+
+    model = tiny_model("tdt")
+    first = weights(model)
+    assert weights(model, frozen=True) < first
+    adapted = with_weights(model, {"joint.enc.bias": model.weights["joint.enc.bias"] + 1})
+    assert len(weights(adapted) - first) == 1
+    assert len(weights(model, 4 * LONGEST) - first) == 2 * model.config.encoder.layers  # The positions.
 
 
 def test_a_plan_is_reused_only_while_all_that_it_depends_on_stands(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from tachy_engines.options import EngineOptions
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
-GRAPH_SUFFIX, TENSOR_SUFFIX = ".onnx", ".tensor"
+GRAPH_SUFFIX = ".onnx"
 
 
 def open_session(
@@ -56,7 +56,7 @@ def _share_graph(graph: Graph, folder: Path) -> list[Path]:
     files: list[Path] = []
 
     def keep(data: memoryview) -> tuple[str, int]:
-        files.append(file := cache.share(folder, data, TENSOR_SUFFIX))
+        files.append(file := cache.share(folder, data, cache.TENSOR_SUFFIX))
         return file.name, 0
 
     return [cache.share(folder, serialize(graph.definition, keep), GRAPH_SUFFIX), *files]

@@ -43,7 +43,8 @@ class ClipEncoder(Protocol):
         """Pack and upload. Gives what to launch, and where each clip's frames start in the output."""
 
 
-def open_clip_encoder(gpu: Gpu, plans: Plans, options: EngineOptions, live: LiveLayout | None) -> ClipEncoder:
-    if plans.precision == "fp16" and can_pack(plans.checkpoint.config):
-        return PackedEncoder(gpu, plans, options, live)
-    return RowEncoder(gpu, plans, options, live)
+def open_clip_encoder(
+    gpu: Gpu, plans: Plans, options: EngineOptions, live: LiveLayout | None, *, frozen: bool = False
+) -> ClipEncoder:
+    packs = plans.precision == "fp16" and can_pack(plans.checkpoint.config)
+    return (PackedEncoder if packs else RowEncoder)(gpu, plans, options, live, frozen=frozen)

@@ -15,7 +15,7 @@ from tachy_engines.config import SAMPLE_RATE, ConformerConfig
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.lanes import Lanes
-from tachy_engines.cuda.packed_program import KERNEL_FILES, NAME, WEIGHTS_FILE, fetch_program
+from tachy_engines.cuda.packed_program import KERNEL_FILES, NAME, fetch_program
 from tachy_engines.cuda.packing import (
     BATCH_FRAMES,
     ENGINE_FRAMES,
@@ -38,15 +38,17 @@ CHECKED_SAMPLES = 5 * SAMPLE_RATE
 
 
 class PackedEncoder:
-    def __init__(self, gpu: Gpu, plans: Plans, options: EngineOptions, live: LiveLayout | None) -> None:
+    def __init__(
+        self, gpu: Gpu, plans: Plans, options: EngineOptions, live: LiveLayout | None, *, frozen: bool = False
+    ) -> None:
         model, free_bytes = plans.checkpoint.config, gpu.free_bytes()
         assert isinstance(model.encoder, ConformerConfig)
         self._gpu, config, longest = gpu, model.encoder, longest_clip(model, options.max_clip_seconds)
-        self._frame_bytes = model.head.joint_width * plans.dtype.itemsize
-        self._program = program = fetch_program(plans, longest)
+        self._frame_bytes = (config.width if frozen else model.head.joint_width) * plans.dtype.itemsize
+        self._program = program = fetch_program(plans, longest, frozen=frozen)
         self.engines = [Engine(gpu, plans, recipe) for recipe in program.recipes()]
         self._defines = {**kernel_defines(config, longest), "TURING": int(portable_asked())}
-        self.files: dict[str, Path] = {NAME: program.folder / WEIGHTS_FILE}
+        self.files: dict[str, Path] = {NAME: program.file}
 
         def attempt(seconds: float, room: float) -> float:
             frames = min(max(round(seconds / model.frame_seconds), config.frames(longest)), MAX_BATCH_FRAMES)
@@ -75,10 +77,10 @@ class PackedEncoder:
     def connect(self, outputs: Sequence[int], voices: int, scratch: int, stream: Any) -> None:
         gpu, program = self._gpu, self._program
         self.lanes = Lanes(gpu, self._layout.fields(), outputs, self.batch_frames * self._frame_bytes, stream)
-        weights = np.memmap(program.folder / WEIGHTS_FILE, mode="r")
-        regions = {WEIGHTS: gpu.allocate(weights.nbytes), WORK: scratch, "voices": voices}
-        pycuda.memcpy_htod(regions[WEIGHTS], weights)
-        pycuda.Context.synchronize()  # That copy may return before it has arrived.
+        regions = {WEIGHTS: gpu.allocate(program.weight_bytes), WORK: scratch, "voices": voices}
+        for file, offset in program.weights.items():
+            pycuda.memcpy_htod(regions[WEIGHTS] + offset, np.memmap(file, mode="r"))
+        pycuda.Context.synchronize()  # Such a copy may return before it has arrived.
         self._regions, self._scratch = regions | self.lanes.addresses, scratch + self._work_bytes()
         module = gpu.kernels(KERNEL_FILES, self._defines)
         self._kernels = {

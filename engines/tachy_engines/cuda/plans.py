@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tachy_engines.batch_shapes import length_unit, round_up
-from tachy_engines.cache import cache_root, cached, entry_path, is_whole
+from tachy_engines.cache import TENSORS, Build, cache_root, cached, entry_path, is_whole
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cuda.kernel_cache import kernel_file
@@ -77,6 +77,7 @@ class Plans:
         self._arithmetic = Arithmetic(self.dtype)
         self._key = {**graph_key(checkpoint), "precision": precision, "runtime": RUNTIME, "gpu": gpu}
         self._root = root or cache_root() / PLANS
+        self.tensors = (root or cache_root()) / TENSORS
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None
 
     def encoder(self, limits: RowLimits, *, frozen: bool = False) -> PlanRecipe:
@@ -118,7 +119,7 @@ class Plans:
 
         return self._fetch(self._key_of(recipe), build) / PLAN
 
-    def fetch_folder(self, name: str, details: Mapping[str, object], build: Callable[[Path], None]) -> Path:
+    def fetch_folder(self, name: str, details: Mapping[str, object], build: Build) -> Path:
         """Other files that are built for this model, and are kept as its plans are."""
         return self._fetch({**self._key, "engine": name, **details}, build)
 
@@ -131,7 +132,7 @@ class Plans:
         self._root.mkdir(parents=True, exist_ok=True)
         return self._root
 
-    def _fetch(self, key: Mapping[str, object], build: Callable[[Path], None]) -> Path:
+    def _fetch(self, key: Mapping[str, object], build: Build) -> Path:
         if self._shipped and is_whole(entry := entry_path(self._shipped, key), key):
             return entry
         return cached(self._root, key, build, self.checkpoint.name)

@@ -41,8 +41,8 @@ class RowEncoder:
             self._limits = limits = row_limits(
                 config, longest, seconds, item_bytes, 1 if frozen else PROFILES
             )
-            self.shapes = limits.full_shapes()
-            self.buckets = self.shapes[::-6][::-1] if frozen else encoder_buckets(limits)
+            self.shapes = limits.full_shapes()[::-6][::-1] if frozen else limits.full_shapes()
+            self.buckets = self.shapes if frozen else encoder_buckets(limits)
             self.batch_frames = limits.batch_frames
             if (estimate := estimated_scratch(limits, item_bytes)) > room:
                 return estimate

@@ -40,7 +40,7 @@ def can_pack(config: ModelConfig) -> bool:
     )
 
 
-def packed_encoder_graph(checkpoint: Checkpoint, max_samples: int) -> Graph:
+def packed_encoder_graph(checkpoint: Checkpoint, max_samples: int, *, frozen: bool = False) -> Graph:
     """`cuda/packing.py` describes its inputs. Its outputs are those of `encoder_graph`, for each frame."""
     config, weights = checkpoint.config.encoder, checkpoint.weights
     assert isinstance(config, ConformerConfig)
@@ -52,7 +52,7 @@ def packed_encoder_graph(checkpoint: Checkpoint, max_samples: int) -> Graph:
     x = layers[-1]
     if config.prompt_count:
         x = apply_prompt(x, graph.input("prompts", np.int32, [FRAMES]), config, weights)
-    add_outputs(x, layers, checkpoint, [FRAMES])
+    add_outputs(x, layers, checkpoint, [FRAMES], frozen=frozen)
     return graph
 
 

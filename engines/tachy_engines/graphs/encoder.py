@@ -35,14 +35,16 @@ def encoder_graph(
     x = layers[-1]
     if isinstance(config, ConformerConfig) and config.prompt_count:
         x = apply_prompt(x, graph.input("prompts", np.int32, ["rows"]).unsqueeze(1), config, weights)
-    if frozen:
-        graph.output("encoded", x, ["rows", "frames", config.width])
-    else:
-        add_outputs(x, layers, checkpoint, ["rows", "frames"])
+    add_outputs(x, layers, checkpoint, ["rows", "frames"], frozen=frozen)
     return graph
 
 
-def add_outputs(x: Value, layers: Sequence[Value], checkpoint: Checkpoint, axes: Sequence[str]) -> None:
+def add_outputs(
+    x: Value, layers: Sequence[Value], checkpoint: Checkpoint, axes: Sequence[str], *, frozen: bool
+) -> None:
+    if frozen:
+        x.graph.output("encoded", x, [*axes, checkpoint.config.encoder.width])
+        return
     width = checkpoint.config.head.joint_width
     x.graph.output("encoded", linear(x, checkpoint.weights, "joint.enc"), [*axes, width])
     if head := head_for(checkpoint):

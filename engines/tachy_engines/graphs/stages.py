@@ -5,20 +5,23 @@ Their weights become inputs. So the graphs of one layer serve every layer, and t
 
 import math
 import os
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from tachy_engines.batch_shapes import round_up
 from tachy_engines.graphs.onnx_file import MOST_THREADS, Definition, Node, Port, serialize
 
 KERNEL = "kernel"
 FRAMES = "frames"
 WEIGHTS, WORK = "weights", "work"
 ALIGNMENT = 256
+
+KeepWeight = Callable[[memoryview], str]
+"""Saves its bytes, on any thread, and gives the name of their file."""
 
 
 class Place(NamedTuple):
@@ -51,15 +54,23 @@ class StageGraph(NamedTuple):
 class Stages(NamedTuple):
     graphs: list[StageGraph]
     runs: list[GraphRun | KernelRun]
+    weights: dict[str, int]
+    """Each one's file, and its offset in WEIGHTS."""
+    weight_bytes: int
     work_bytes: int
     """For each frame."""
 
 
-def cut_into_stages(whole: Definition, weights_file: BinaryIO) -> Stages:
+def cut_into_stages(whole: Definition, keep: KeepWeight) -> Stages:
     ports = {port.name: port for port in (*whole.inputs, *whole.outputs)}
     places = {name: Place(name, 0, _frame_bytes(port)) for name, port in ports.items()}
-    for port, offset in _write_weights(whole, weights_file):
-        ports[port.name], places[port.name] = port, Place(WEIGHTS, offset)
+    weights: dict[str, int] = {}
+    weight_bytes = 0
+    for port, file in _keep_weights(whole, keep):
+        if file not in weights:
+            weights[file] = weight_bytes
+            weight_bytes += round_up(port.dtype.itemsize * math.prod(map(int, port.shape)), ALIGNMENT)
+        ports[port.name], places[port.name] = port, Place(WEIGHTS, weights[file])
 
     groups = list(_groups(whole.nodes))
     last_use = {name: index for index, nodes in enumerate(groups) for node in nodes for name in node.inputs}
@@ -86,7 +97,7 @@ def cut_into_stages(whole: Definition, weights_file: BinaryIO) -> Stages:
         else:
             runs.append(GraphRun(graphs.index(graph), {f"t{n}": place for n, place in enumerate(tensors)}))
         work.give_back([places[name] for name in inputs if last_use[name] == index])
-    return Stages(graphs, runs, work.size)
+    return Stages(graphs, runs, weights, weight_bytes, work.size)
 
 
 def _groups(nodes: list[Node]) -> Iterator[list[Node]]:
@@ -99,23 +110,18 @@ def _frame_bytes(port: Port) -> int:
     return port.dtype.itemsize * math.prod(map(int, port.shape[1:])) if port.shape[0] == FRAMES else 0
 
 
-def _write_weights(whole: Definition, file: BinaryIO) -> Iterator[tuple[Port, int]]:
-    """With their offsets. Sizes and single numbers stay in the graphs."""
+def _keep_weights(whole: Definition, keep: KeepWeight) -> Iterator[tuple[Port, str]]:
+    """With the names of their files. Sizes and single numbers stay in the graphs."""
     for_kernels = {name for node in whole.nodes if node.kind == KERNEL for name in node.inputs}
-    lock = threading.Lock()
 
-    def write(name: str) -> tuple[Port, int] | None:
+    def kept(name: str) -> tuple[Port, str] | None:
         array: NDArray[Any] = whole.constants[name]()
         if name not in for_kernels and (array.dtype.kind != "f" or not array.ndim):
             return None
-        with lock:
-            file.write(bytes(-file.tell() % ALIGNMENT))
-            offset = file.tell()
-            file.write(array.data)
-        return Port(name, array.dtype, array.shape), offset
+        return Port(name, array.dtype, array.shape), keep(array.data.cast("B"))
 
     with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1), "tachy-weights") as pool:
-        yield from filter(None, pool.map(write, whole.constants))
+        yield from filter(None, pool.map(kept, whole.constants))
 
 
 def _stage_graph(
