@@ -103,21 +103,20 @@ def test_the_fingerprint_is_remembered_until_the_file_changes(tmp_path, monkeypa
     monkeypatch.setenv("TACHY_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(cache, "REMEMBERED_BYTES", 1)
     monkeypatch.setattr(assembly, "_fingerprint", lambda *both: hashed.append(1) or hash_weights(*both))
-    path = shutil.copy(NEMO_FILE, tmp_path / "a.nemo")
-    first = load_checkpoint(path)
-    assert (load_checkpoint(path).fingerprint, len(hashed)) == (first.fingerprint, 1)
+    path = shutil.copytree(TRANSFORMERS_FOLDER, tmp_path / "model") / "model.safetensors"
+    first = load_checkpoint(path.parent)
+    assert (load_checkpoint(path.parent).fingerprint, len(hashed)) == (first.fingerprint, 1)
 
-    memos = (tmp_path / "cache" / "fingerprints").iterdir()
-    (memo,) = [memo for memo in memos if memo.read_text() == first.fingerprint]
+    (memo,) = (tmp_path / "cache" / "fingerprints").iterdir()
     memo.write_text(first.fingerprint[:20])
-    assert (load_checkpoint(path).fingerprint, len(hashed)) == (first.fingerprint, 2)
+    assert (load_checkpoint(path.parent).fingerprint, len(hashed)) == (first.fingerprint, 2)
 
     times = path.stat()
     with path.open("r+b") as file:
         file.seek(path.read_bytes().index(first.weights["joint.out.bias"].tobytes()))
         file.write(b"\1")
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
-    assert load_checkpoint(path).fingerprint != first.fingerprint
+    assert load_checkpoint(path.parent).fingerprint != first.fingerprint
 
 
 def test_paths_that_hold_no_model(tmp_path):
