@@ -5,8 +5,8 @@ import fcntl
 import re
 import shutil
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tachy_engines import cache
@@ -33,11 +33,12 @@ class Item:
     path: Path
     kind: str
     used: float
+    size: int
     model: str = ""
     stale: str = ""
     """Why this tachy will never use it."""
-    shared: frozenset[Path] = frozenset()
-    """The files outside it that it needs."""
+    shared: Mapping[Path, int] = field(default_factory=dict)
+    """The files outside it that it needs, with their sizes."""
 
 
 def survey(root: Path) -> list[Item]:
@@ -49,18 +50,14 @@ def survey(root: Path) -> list[Item]:
 
 def bytes_of(items: list[Item]) -> int:
     """A file that several of them share counts once."""
-    files = {file for item in items for file in (item.path, *item.path.rglob("*"), *item.shared)}
-    total = 0
-    for file in files:
-        with contextlib.suppress(OSError):  # Another process may be at work.
-            total += file.lstat().st_size if file.is_file() else 0
-    return total
+    shared = {file: size for item in items for file, size in item.shared.items()}
+    return sum(item.size for item in items) + sum(shared.values())
 
 
-def prune(root: Path, days: float, *, dry_run: bool = False) -> tuple[list[Item], int]:
-    """Remove what is stale or was last used more than `days` ago. Gives that, and the bytes it frees."""
+def prune(root: Path, days: float, *, dry_run: bool = False) -> list[Item]:
+    """Remove what is stale or was last used more than `days` ago. Gives just what that frees."""
     if not root.is_dir():
-        return [], 0
+        return []
     with contextlib.ExitStack() as locks:
         locks.enter_context(
             cache.locked(root, fcntl.LOCK_EX, "Waiting for a process that is loading a model.")
@@ -68,16 +65,17 @@ def prune(root: Path, days: float, *, dry_run: bool = False) -> tuple[list[Item]
         items, oldest = survey(root), time.time() - days * DAY
         going = [item for item in items if (item.stale or item.used <= oldest) and not _being_built(item)]
         gone = {item.path for item in going}
-        needed = frozenset().union(*(item.shared for item in items if item.path not in gone))
-        going = [replace(item, shared=item.shared - needed) for item in going]
-        freed = bytes_of(going)
+        needed = {file for item in items if item.path not in gone for file in item.shared}
+        going = [
+            replace(item, shared={f: item.shared[f] for f in item.shared.keys() - needed}) for item in going
+        ]
         if not dry_run:
             for item in going:
                 _remove(item)
             for lock in (*_named(root / cache.GRAPHS, _LOCK), *_named(root / PLANS, _LOCK)):
                 if not lock.with_suffix("").exists() and not _held(lock):
                     lock.unlink(missing_ok=True)
-    return going, freed
+    return going
 
 
 def _remove(item: Item) -> None:
@@ -110,11 +108,18 @@ def _named(folder: Path, pattern: re.Pattern[str], *, folders: bool = False) -> 
     return [p for p in paths if pattern.fullmatch(p.name) and not p.is_symlink() and p.is_dir() == folders]
 
 
+def _size(path: Path) -> int:
+    try:
+        return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+    except OSError:  # Another process is at work there.
+        return 0
+
+
 def _plain(path: Path, kind: str, stale: str = "") -> Item:
     try:
-        return Item(path, kind, path.stat().st_mtime, stale=stale)
+        return Item(path, kind, path.stat().st_mtime, _size(path), stale=stale)
     except FileNotFoundError:  # Another process has just renamed it.
-        return Item(path, kind, time.time(), stale=stale)
+        return Item(path, kind, time.time(), 0, stale=stale)
 
 
 def _entries(folder: Path, device: str) -> Iterator[Item]:
@@ -136,7 +141,8 @@ def _entry(path: Path, device: str) -> Item:
         stale = "from an older tachy"
     kind = f"{key.get('precision', 'fp32')} " + (f"plans, {key['gpu']}" if device == "GPU" else "graphs, CPU")
     model = str(contents.get("model") or f"weights {key['weights'][:12]}")
-    return Item(path, kind, (path / cache.CONTENTS).stat().st_mtime, model, stale, frozenset(shared))
+    used = (path / cache.CONTENTS).stat().st_mtime
+    return Item(path, kind, used, _size(path), model, stale, {file: _size(file) for file in shared})
 
 
 def _kernels(root: Path, entries: list[Item]) -> Iterator[Item]:
@@ -163,6 +169,6 @@ def _leftovers(root: Path) -> Iterator[Item]:
 
 
 def _unneeded_tensors(root: Path, entries: list[Item]) -> list[Item]:
-    needed = frozenset().union(*(entry.shared for entry in entries))
+    needed = {file for entry in entries for file in entry.shared}
     paths = _named(root / cache.TENSORS, _TENSOR)
     return [_plain(path, "CPU files", "unfinished") for path in paths if path not in needed]

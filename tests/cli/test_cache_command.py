@@ -100,9 +100,10 @@ def test_a_running_model_outlives_its_cache_and_other_files_stay(root, model, tm
         (root / "graphs" / f"{'c' * 20}.lock").touch()
         age(root, 1)
         (before,) = backend.step([CLIP]).result()
-        listing = tachy("cache").stdout
+        listing, held = tachy("cache").stdout, size(root)
         assert "wide" in listing and "fp32 graphs, CPU" in listing
-        assert tachy("cache", "prune", "--days", 0).exit_code == 0
+        *rows, total = tachy("cache", "prune", "--days", 0).stdout.splitlines()
+        assert rows == listing.splitlines()[:-1] and total.startswith(f"Freed {held / 1e6:.1f} MB")
         assert files(root) == others and (tmp_path / "outside" / "kept").exists()
         assert backend.step([CLIP]).result()[0].log_probs.tolist() == before.log_probs.tolist()
 

@@ -47,12 +47,12 @@ def prune(
 
     if not days >= 0:
         raise OptionError(f"--days is {days}. Use 0 or more.")
-    items, freed = cache_upkeep.prune(cache_root(), days, dry_run=dry_run)
+    items = cache_upkeep.prune(cache_root(), days, dry_run=dry_run)
     if not items:
         print(f"Nothing in {cache_root()} is stale or has gone unused for {days:g} days.")
         return
     _print_table(items)
-    print(f"{'Would free' if dry_run else 'Freed'} {_size(freed)} in {cache_root()}.")
+    print(f"{'Would free' if dry_run else 'Freed'} {_size(cache_upkeep.bytes_of(items))} in {cache_root()}.")
 
 
 def _print_table(items: list["Item"]) -> None:
