@@ -3,12 +3,12 @@
     python benchmarks/soak.py MANIFEST --model MODEL --device cuda [--seconds 600] [--record memory.jsonl]
 
 It learns each clip's text from a request sent alone. Then more connections than --max-requests each send one
-request after another, so that the batches are full and some requests are refused. It reads the memory of each
-of the server's processes as it goes.
+request after another, so that the batches are full and some requests are refused. The load comes in eight
+rounds. The memory of each of the server's processes is read as they go, and at rest after each.
 
 It passes, with exit status 0, if every accepted request got its own text and every other a clear refusal,
-nothing stays open, and memory has levelled off: its median in the last quarter of the run is within
-2 MB a process of that in the third quarter, and within 4 MB a process of that in the second.
+nothing stays open, and memory has levelled off. That is, from the run's third quarter to its last, memory at
+rest gains at most 2 MB a process; and under load, the last quarter is within 10 MB each of an earlier one.
 
 Run large seeded weights with --precision fp32: rounding to fp16 can rewrite their whole text.
 """
@@ -20,8 +20,6 @@ import random
 import subprocess
 import sys
 import time
-from functools import reduce
-from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +27,13 @@ import numpy as np
 
 import server_rig as rig
 from soak_client import MIX, Client, Tally
+from tachy.system.memory import TRIM_SECONDS
 
 LIVE_CLIPS, LIVE_SECONDS = 4, 2
-READINGS = 120
-MOST_GROWTH_MB = 2
-"""For each process, from one quarter of the run to the next."""
+ROUNDS, READINGS_A_ROUND = 8, 15
+MOST_GROWTH_MB = {"at_rest": 2, "under_load": 10}
+"""For each process. Under load, memory also follows the audio that is under way."""
+REST_SECONDS = TRIM_SECONDS + 0.5
 RETRY_SECONDS = 0.1
 MB = 2**20
 
@@ -61,8 +61,8 @@ def main() -> None:
         client, tally = Client(url, clips, live), Tally(texts)
 
         async def connection(number: int) -> None:
-            chance = random.Random(number)
-            while time.monotonic() < begin + options.seconds:
+            chance = random.Random(f"{len(at_rest)} {number}")
+            while time.monotonic() < end:
                 (kind,) = chance.choices(list(MIX), list(MIX.values()))
                 if await tally.send(client, kind, chance.randrange(len(clips))) == "refused as busy":
                     await asyncio.sleep(RETRY_SECONDS)
@@ -71,13 +71,17 @@ def main() -> None:
             await asyncio.gather(*map(connection, range(share, connections, options.clients)))
         return tally
 
+    def read(state: str) -> dict[str, Any]:
+        reading = {"second": round(time.monotonic() - begin, 1), "state": state} | _reading(url)
+        with options.record.open("a") as record:
+            print(json.dumps(reading), file=record)
+        return reading
+
     async def watch() -> list[dict[str, Any]]:
         readings = []
-        with options.record.open("w") as record:
-            while (now := time.monotonic()) < begin + options.seconds:
-                readings.append({"second": round(now - begin, 1)} | _reading(url))
-                print(json.dumps(readings[-1]), file=record, flush=True)
-                await rig.sleep_until(now + options.seconds / READINGS)
+        while (now := time.monotonic()) < end:
+            readings.append(read("under load"))
+            await rig.sleep_until(min(end, now + options.seconds / ROUNDS / READINGS_A_ROUND))
         return readings
 
     with rig.server(options, ["--max-requests", str(options.max_requests), *serve_arguments]) as url:
@@ -85,10 +89,17 @@ def main() -> None:
         if len(set(texts["json"])) < len(clips):
             sys.exit("Some clips give the same text, so an answer sent to the wrong client would not show.")
         before, begin = rig.metrics(url), time.monotonic()
-        readings, *tallies = rig.in_processes(1 + options.clients, lambda n: load(n - 1) if n else watch())
-        time.sleep(2)
+        tally, under_load, at_rest = Tally(texts), [], []
+        for _ in range(ROUNDS):
+            end = time.monotonic() + options.seconds / ROUNDS
+            readings, *tallies = rig.in_processes(
+                1 + options.clients, lambda n: load(n - 1) if n else watch()
+            )
+            tally, under_load = sum(tallies, tally), under_load + readings
+            time.sleep(REST_SECONDS)
+            at_rest.append(read("at rest"))
         report = rig.description(url, options) | {"seconds": options.seconds, "connections": connections}
-        report |= _summary(reduce(add, tallies), readings, before, rig.metrics(url))
+        report |= _summary(tally, under_load, at_rest, before, rig.metrics(url))
     print(json.dumps(report))
     sys.exit(0 if report["passed"] else 1)
 
@@ -114,24 +125,30 @@ def _quarters(series: list[float]) -> list[float]:
 
 
 def _summary(
-    tally: Tally, readings: list[dict[str, Any]], before: dict[str, float], after: dict[str, float]
+    tally: Tally,
+    under_load: list[dict[str, Any]],
+    at_rest: list[dict[str, Any]],
+    before: dict[str, float],
+    after: dict[str, float],
 ) -> dict[str, Any]:
     def mean(histogram: str) -> float:
         total, count = (after[name] - before[name] for name in (f"{histogram}_sum", f"{histogram}_count"))
         return round(total / count, 2)
 
-    memory = [reading["memory_mb"] for reading in readings]
-    _, second, third, last = total = _quarters([sum(sizes.values()) for sizes in memory])
-    allowed = MOST_GROWTH_MB * len(memory[-1])
-    is_level = last - third <= allowed and last - second <= 2 * allowed
+    resting, loaded = ([sum(one["memory_mb"].values()) for one in series] for series in (at_rest, under_load))
+    *earlier, last = _quarters(loaded)
+    growth = {"at_rest": _quarters(resting)[3] - _quarters(resting)[2], "under_load": last - max(earlier)}
+    processes = at_rest[-1]["memory_mb"]
+    is_level = all(growth[state] <= most * len(processes) for state, most in MOST_GROWTH_MB.items())
     still_open = after["tachy_open_requests"] + after["tachy_open_streams"]
     answers = tally.report()
     return {
         "passed": is_level and not still_open and not answers["faults"] and tally.verdicts["own text"] > 0,
         "memory_has_levelled_off": is_level,
-        "memory_mb_by_quarter": {"all": total}
-        | {name: _quarters([sizes.get(name, 0) for sizes in memory]) for name in memory[-1]},
-        "gpu_mb_by_quarter": _quarters([reading["gpu_mb"] for reading in readings]),
+        "memory_mb_at_rest": {"all": [round(size, 1) for size in resting]}
+        | {name: [one["memory_mb"].get(name, 0) for one in at_rest] for name in processes},
+        "memory_mb_under_load_by_quarter": [*earlier, last],
+        "gpu_mb_at_rest": [one["gpu_mb"] for one in at_rest],
         "open_files_before_and_after": [int(figures["process_open_fds"]) for figures in (before, after)],
         "still_open": still_open,
         "rows_a_batch": mean("tachy_batch_rows"),

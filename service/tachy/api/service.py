@@ -79,6 +79,11 @@ class Service:
         return hasattr(self, "recognizer")
 
     @property
+    def places(self) -> int:
+        """How many uploads and streams the server may have at once."""
+        return self.settings.max_requests + (self.recognizer.max_streams if self.has_opened else 0)
+
+    @property
     def model_name(self) -> str:
         if not self.has_opened:
             self.require_ready()

@@ -24,7 +24,8 @@ class ServerSettings(BaseSettings):
     max_queued_seconds: Positive | None = None
     """By default sized to the device."""
     max_requests: Annotated[int, Field(gt=0)] = 1024
-    max_idle_connections: Annotated[int, Field(gt=0)] = 4096
+    max_connections: Annotated[int, Field(gt=0)] | None = None
+    """By default sized to the limits on requests and streams."""
     idle_seconds: Positive = 30
     min_upload_rate: Positive = 500
     """In bytes a second. The leanest speech codecs need more, even when they are sent as they are spoken."""

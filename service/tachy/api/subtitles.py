@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import IO, Annotated, Any, Literal
@@ -23,7 +24,8 @@ MAX_BODY_BYTES = 12 * 2**20
 LARGE_BODY_BYTES = 128 * 2**10
 """Larger requests are worked on one at a time."""
 LAST_CUE_SECONDS = 1.0
-_MOST_MARKS = {b"{": 2 * MAX_WORDS, b"[": 2 * MAX_WORDS, b",": 8 * MAX_WORDS}
+TURN_SECONDS, LOOP_GONE_SECONDS = 0.01, 30
+_MOST_MARKS = {"{": 2 * MAX_WORDS, "[": 2 * MAX_WORDS, ",": 8 * MAX_WORDS}
 """Counted before the body is parsed, as each stands for a value that takes memory."""
 
 Seconds = Annotated[float, Field(ge=0, le=1e7)]
@@ -53,16 +55,11 @@ async def write_subtitles(service: Service, request: Request, send: Send) -> Non
             await upload.spill()
         # Once the body has been read, the only message left to come is the disconnect.
         departure = asyncio.ensure_future(request.receive())
-
-        def go_on() -> None:
-            service.require_going_on()
-            if departure.done():
-                raise ClientLeft
-
         try:
             async with service.large_work if upload.size > LARGE_BODY_BYTES else nullcontext():
-                go_on()
-                text = await asyncio.to_thread(_subtitles, await upload.source(), go_on)
+                turns = _Turns(service, departure)
+                await turns.check()
+                text = await asyncio.to_thread(_subtitles, await upload.source(), turns.go_on)
         finally:
             departure.cancel()
         headers = [(b"content-type", b"text/plain; charset=utf-8"), (b"content-length", b"%d" % len(text))]
@@ -72,8 +69,27 @@ async def write_subtitles(service: Service, request: Request, send: Send) -> Non
         await send({"type": "http.response.body", "body": b""})
 
 
+class _Turns:
+    """Beside a thread that never waits, the event loop would wait for the GIL at each of its callbacks."""
+
+    def __init__(self, service: Service, departure: asyncio.Future[Any]) -> None:
+        self._service, self._departure, self._loop = service, departure, asyncio.get_running_loop()
+        self._began = time.monotonic()
+
+    async def check(self) -> None:
+        self._service.require_going_on()
+        if self._departure.done():
+            raise ClientLeft
+
+    def go_on(self) -> None:
+        """From the thread, often. After its turn it waits for the loop to have had one."""
+        if time.monotonic() - self._began > TURN_SECONDS:
+            asyncio.run_coroutine_threadsafe(self.check(), self._loop).result(LOOP_GONE_SECONDS)
+            self._began = time.monotonic()
+
+
 def _subtitles(source: bytes | IO[bytes], go_on: Callable[[], None]) -> bytes:
-    wanted = _read(source if isinstance(source, bytes) else source.read(), go_on)
+    wanted = _read(source, go_on)
     words = wanted.words
     if len(words) > MAX_WORDS or len(text := join_words(words)) > MAX_CHARACTERS:
         raise _too_many()
@@ -81,18 +97,22 @@ def _subtitles(source: bytes | IO[bytes], go_on: Callable[[], None]) -> bytes:
     return subtitles(transcript, wanted.format, wanted.names, go_on).encode()
 
 
-def _read(body: bytes, go_on: Callable[[], None]) -> _Wanted:
+def _read(source: bytes | IO[bytes], go_on: Callable[[], None]) -> _Wanted:
     def as_word(given: dict[str, Any]) -> object:
         """As each object is parsed, so that only its `Word` is kept."""
         go_on()
         if "word" not in given:
             return given
         timed = _TimedWord.model_validate(given)
-        return Word(timed.word, timed.start, timed.end, 1.0, speaker=timed.speaker)
+        return Word(
+            spellings.setdefault(timed.word, timed.word), timed.start, timed.end, 1.0, speaker=timed.speaker
+        )
 
-    if any(body.count(mark) > most for mark, most in _MOST_MARKS.items()):
-        raise _too_many()
+    spellings: dict[str, str] = {}
     try:
+        body = (source if isinstance(source, bytes) else source.read()).decode()
+        if any(body.count(mark) > most for mark, most in _MOST_MARKS.items()):
+            raise _too_many()
         return _Wanted.model_validate(json.loads(body, object_hook=as_word))
     except (ValueError, RecursionError):
         raise Refusal(400, "invalid_value", "Send a `format`, srt or vtt, and timed `words`.") from None

@@ -164,7 +164,7 @@ async def _parse_in_turns(parser: MultipartParser, chunk: bytes) -> None:
     began = time.monotonic()
     for start in range(0, len(chunk), SLICE_BYTES):
         if time.monotonic() - began > TURN_SECONDS:
-            await asyncio.sleep(TURN_SECONDS)
+            await asyncio.sleep(min(time.monotonic() - began, 10 * TURN_SECONDS))
             began = time.monotonic()
         parser.write(chunk[start : start + SLICE_BYTES])
 

@@ -60,8 +60,9 @@ def serve(
         _limit("max-queued-seconds", "Audio that may wait for the device.", "sized to the device"),
     ] = None,
     max_requests: Annotated[int | None, _limit("max-requests", "Uploads under way at once.", "1024")] = None,
-    max_idle_connections: Annotated[
-        int | None, _limit("max-idle-connections", "Connections without a request, for each worker.", "4096")
+    max_connections: Annotated[
+        int | None,
+        _limit("max-connections", "Open connections, idle ones too.", "the requests and streams, and 2048"),
     ] = None,
     min_upload_rate: Annotated[
         float | None, _limit("min-upload-rate", "The slowest upload, in bytes a second.", "500")

@@ -23,7 +23,7 @@ from tachy_engines.options import EngineOptions
 
 log = logging.getLogger("tachy")
 
-SERVER_NAMES = set(ServerSettings.model_fields) - {"host", "port", "max_idle_connections", "finish_seconds"}
+SERVER_NAMES = set(ServerSettings.model_fields) - {"host", "port", "max_connections", "finish_seconds"}
 """Connections, and the end of a replica, are Serve's."""
 SPARE_REQUESTS = 16
 """Beyond a replica's own limits, so that a full one still answers /health, and refuses with its own 429."""

@@ -1,6 +1,7 @@
-"""One process's connections together: how many may be idle, what they may hold, and for how long."""
+"""One process's connections together: how many may be open, what they may hold, and for how long."""
 
 import asyncio
+import math
 import os
 from collections import OrderedDict
 from time import monotonic
@@ -13,8 +14,12 @@ from tachy.api.service import Service
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than clients and load balancers keep a connection, so that they never send on a closing one."""
-MAX_HELD_BYTES = 16 * 2**20
+SPARE_CONNECTIONS = 2048
+"""By default, beside one for each upload and stream that the server may have."""
+MAX_HELD_BYTES, LEAST_HELD_BYTES = 8 * 2**20, 2 * 2**20
 """Of unfinished heads, pipelined requests and untaken answers, which need no key."""
+SMALL_BYTES = 2**10
+"""What a connection may hold beside that, so that an ordinary head never has to give way to a long one."""
 SHARE_OF_DESCRIPTORS = 0.75
 """The rest are for decoding uploads, and for files that are loaded on first use."""
 
@@ -28,9 +33,11 @@ class Connection(Protocol):
 class Connections(ServerState):
     """uvicorn hands this to each connection. Those without a request give way, the oldest first."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, workers: int) -> None:
+        """The kernel spreads connections evenly, so each of the `workers` has its share of the limits."""
         super().__init__()
         self._service, self._settings = service, service.settings
+        self._workers, self._most_held = workers, max(MAX_HELD_BYTES // workers, LEAST_HELD_BYTES)
         self._most_open = int(os.sysconf("SC_OPEN_MAX") * SHARE_OF_DESCRIPTORS)
         self._awaited: OrderedDict[Connection, float] = OrderedDict()
         """Those that owe a head, or the rest of a refused body, and when it is due."""
@@ -44,13 +51,14 @@ class Connections(ServerState):
 
     def admit(self, connection: Connection) -> None:
         self.await_client(connection)
-        count, service = len(self.connections), self._service
-        if count > self._most_open:
-            limit = f"{self._most_open:,} connections open (ulimit -n)"
-        elif count - service.requests.used - len(service.sessions) > self._settings.max_idle_connections:
-            limit = f"{self._settings.max_idle_connections:,} idle connections open (--max-idle-connections)"
-        else:
+        allowed = self._settings.max_connections or self._service.places + SPARE_CONNECTIONS
+        share = math.ceil(allowed / self._workers)
+        if len(self.connections) <= min(share, self._most_open):
             return
+        if share <= self._most_open:
+            limit = f"{allowed:,} connections open (--max-connections)"
+        else:
+            limit = "connections open, for the descriptors that it may have (ulimit -n)"
         # From the larger group, so that a flood of either kind leaves the other alone.
         oldest = next(iter(max(self._kept, self._awaited, key=len)))
         self.turn_away(oldest, _full("too_many_connections", limit))
@@ -70,13 +78,13 @@ class Connections(ServerState):
 
     def hold(self, connection: Connection, size: int) -> None:
         """Record what a connection now holds in memory."""
-        if not size:
+        if size <= SMALL_BYTES:
             self._held_bytes -= self._held.pop(connection, 0)
             return
         self._held_bytes += size - self._held.get(connection, 0)
         self._held[connection] = size
-        while self._held_bytes > MAX_HELD_BYTES:
-            limit = f"{MAX_HELD_BYTES >> 20} MB of unfinished requests"
+        while self._held_bytes > self._most_held:
+            limit = "memory for unfinished requests in use"
             self.turn_away(next(iter(self._held)), _full("too_much_unfinished", limit))
 
     def forget(self, connection: Connection) -> None:

@@ -11,6 +11,7 @@ class Assignment(NamedTuple):
 
     settings: ServerSettings
     worker_id: int
+    workers: int
     listener: int
     link: int
     counters: int

@@ -21,7 +21,7 @@ LINGER_BYTES = 2**20
 """Read and dropped after a refused head. Closing on unread bytes would reset the answer away."""
 BURST_SECONDS = 0.05
 # The prices, in a connection's allowance, of what could keep the event loop from the others.
-PIPELINED_REQUEST, CHUNK, BYTE_OF_NO_BODY = 1e-3, 2e-5, 1e-8
+PIPELINED_REQUEST, CHUNK, DROPPED_CHUNK, BYTE_OF_NO_BODY = 5e-3, 5e-5, 2e-4, 1e-8
 
 
 class _Flow(FlowControl):
@@ -53,6 +53,7 @@ class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.flow = _Flow(transport)
+        del self.pipeline  # uvicorn's queue of parsed requests, which an idle connection need not pay for.
         self._unread = bytearray()
         self._searched = 0
         self._in_body = self._resting = False
@@ -114,7 +115,7 @@ class HttpProtocol(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         if not self._body_left:
             self._since_chunk = 0
-            self._spend(CHUNK)
+            self._spend(CHUNK if self.cycle else DROPPED_CHUNK)
         if cycle := self.cycle:
             # The app takes the body as bytes, so a piece that is alone need not be copied.
             if not cycle.body:

@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 
 import uvicorn
@@ -17,10 +18,12 @@ from tachy.api.app import create_app
 from tachy.api.service import FAREWELL_SECONDS, Service
 from tachy.api.settings import ServerSettings
 from tachy.recognizer import Recognizer
+from tachy.server.acceptor import Acceptor
 from tachy.server.connections import Connections
 from tachy.server.http_protocol import HttpProtocol
 from tachy.server.socket_protocol import MAX_MESSAGE_BYTES, SocketProtocol
-from tachy.server.sockets import BACKLOG, announce, listen, raise_open_file_limit, url_of
+from tachy.server.sockets import announce, listen, raise_open_file_limit, url_of
+from tachy.system.memory import give_back_freed_memory
 
 log = logging.getLogger("tachy")
 
@@ -46,6 +49,7 @@ class Server(uvicorn.Server):
         settings: ServerSettings,
         open_recognizer: Callable[[], Recognizer],
         listener: socket.socket | None = None,
+        workers: int = 1,
     ) -> None:
         app = create_app(settings, open_recognizer)
         self.service: Service = app.state.service
@@ -57,7 +61,6 @@ class Server(uvicorn.Server):
             http=HttpProtocol,
             ws=SocketProtocol,
             lifespan="on",
-            backlog=BACKLOG,
             log_config=None,
             log_level="warning",  # Below that, uvicorn logs queries.
             access_log=False,
@@ -70,15 +73,20 @@ class Server(uvicorn.Server):
             ws_ping_timeout=None,
         )
         super().__init__(config)
-        self.server_state: Connections = Connections(self.service)
+        self.server_state: Connections = Connections(self.service, workers)
         self._signals = StopSignals()
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         with self.listener:
-            super().run([self.listener])
+            super().run([])
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        new_protocol = partial(HttpProtocol, self.config, self.server_state, self.lifespan.state)
+        self._acceptor = Acceptor(self.listener, new_protocol)
+        self.server_state.sweep()
 
     async def main_loop(self) -> None:
-        self.server_state.sweep()
         watching = asyncio.create_task(self.service.watch(self.on_ready, self._on_failure))
         await super().main_loop()
         watching.cancel()
@@ -95,7 +103,8 @@ class Server(uvicorn.Server):
             # As if the clients had left. uvicorn would answer 500, and log a traceback for each task.
             logging.getLogger("uvicorn.error").disabled = True
             self.server_state.abort_all()
-        await super().shutdown(sockets)
+        self._acceptor.close()
+        await super().shutdown([self.listener])
 
     async def drain(self) -> None:
         service = self.service
@@ -140,3 +149,4 @@ def tune_interpreter(objects_between_collections: int = 20_000) -> None:
     gc.set_threshold(objects_between_collections, 10, 10)
     # The device's thread waits this long for the GIL while the event loop is busy. The default is 5 ms.
     sys.setswitchinterval(0.001)
+    give_back_freed_memory()

@@ -18,6 +18,7 @@ QUEUE_BYTES, BYTES_A_MESSAGE = 64 * 2**10, 256
 BURST_SECONDS = 0.1
 # The prices in a socket's allowance: it is read at up to 10,000 frames or 100 MB a second.
 FRAME, BYTE = 1e-4, 1e-8
+PING, FRAGMENT = 1e-2, 1e-3
 
 
 class SocketProtocol(WebSocketsSansIOProtocol):
@@ -30,6 +31,12 @@ class SocketProtocol(WebSocketsSansIOProtocol):
         self._queued = 0
         self._resting = self._paused = False
         self._allowance = Allowance(BURST_SECONDS)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        # The parser is in a cycle, which would keep its last message, whole or not, until a collection.
+        self.conn.parser.close()
+        self.conn.reader.buffer.clear()
 
     def set_query(self, query: bytes) -> None:
         """Before the app starts. A handshake that failed has no scope."""
@@ -57,6 +64,7 @@ class SocketProtocol(WebSocketsSansIOProtocol):
 
     def handle_cont(self, event: Frame) -> None:
         """A list of fragments would take more memory than their bytes do."""
+        self._price += FRAGMENT
         self._fragments += self.frames.pop() if self.frames else b""
         self._fragments += event.data
         if event.fin:
@@ -64,6 +72,7 @@ class SocketProtocol(WebSocketsSansIOProtocol):
             self.send_receive_event_to_app()
 
     def handle_ping(self) -> None:
+        self._price += PING
         if self.writable.is_set():
             super().handle_ping()
         else:  # Pongs would pile up for a client that does not read.

@@ -101,9 +101,7 @@ class Supervisor:
 
     async def _keep_alive(self, worker_id: int) -> None:
         while not self._stopping:
-            worker = WorkerHandle(
-                self._service.settings, worker_id, self._listeners[worker_id], self._counters
-            )
+            worker = WorkerHandle(self._service.settings, worker_id, self._listeners, self._counters)
             self._workers[worker_id] = worker
             if self._host:
                 self._host.attach(worker.link, worker_id)

@@ -81,6 +81,7 @@ class WorkerServer(Server):
             assignment.settings,
             partial(remote_recognizer, link, self._counters, self._worker_id),
             socket.socket(fileno=assignment.listener),
+            assignment.workers,
         )
         self.told_to_stop = False
         self.service.peers = self.peers

@@ -22,22 +22,23 @@ DEFAULT_VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
     # With an arena for each reader thread, glibc keeps a clip's worth of memory in every one.
     "MALLOC_ARENA_MAX": "2",
-    # A clip's memory is reused, rather than given back and faulted in again.
-    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
 }
 
 
 class WorkerHandle:
     def __init__(
-        self, settings: ServerSettings, worker_id: int, listener: socket.socket, counters: SharedCounters
+        self,
+        settings: ServerSettings,
+        worker_id: int,
+        listeners: list[socket.socket],
+        counters: SharedCounters,
     ) -> None:
         self.ready = False
         self.snapshot = b""
         """Its latest metrics."""
         self.control, its_control = Pipe()
         self.link, its_link = socket_pair()
-        descriptors = listener.fileno(), its_link.fileno(), counters.descriptor
+        descriptors = listeners[worker_id].fileno(), its_link.fileno(), counters.descriptor
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             with its_control, its_link:
@@ -48,7 +49,7 @@ class WorkerHandle:
                     stdin=subprocess.DEVNULL,
                     pass_fds=(its_control.fileno(), *descriptors),
                 )
-                self.control.send(Assignment(settings, worker_id, *descriptors))
+                self.control.send(Assignment(settings, worker_id, len(listeners), *descriptors))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 
 class _StderrHandler(logging.Handler):
@@ -9,12 +10,21 @@ class _StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        # File names are users' text: keep their control characters from the terminal.
-        text = "".join(
-            char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in self.format(record)
-        )
-        if sys.stderr:  # When it is closed, `print` would put the line among the results.
-            print(prefix + text, file=sys.stderr, flush=True)
+        lines = [record.getMessage()]
+        if record.exc_info:
+            lines += logging.Formatter().formatException(record.exc_info).split("\n")
+        if not sys.stderr:  # It was closed.
+            return
+        with suppress(OSError):  # A log on a full disk must not stop the work.
+            sys.stderr.write(prefix + "\n".join(map(_printable, lines)) + "\n")
+            sys.stderr.flush()
+
+
+def _printable(text: str) -> str:
+    """File names are users' text: keep their control characters, line breaks too, from the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def log_to_stderr() -> None:
