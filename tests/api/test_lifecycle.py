@@ -5,16 +5,18 @@ import socket as sockets
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from support.servers import process, running, wait_until
+from support.servers import answer, process, running, wait_for_close, wait_until
 from support.sockets import LISTEN, REALTIME, command, final_text, read_to_close, realtime_event
 from support.tones import PLAIN_SENTENCE, SENTENCE, BeepBackend, beeps, pcm16
 from tachy.server.probe import is_ready
+from tachy.server.single import REPEAT_SECONDS, StopSignals
 
 
 def serve_beeps(folder):
@@ -86,7 +88,34 @@ def test_sigterm_finishes_accepted_work_and_exits_with_0(tmp_path, wav):
     assert "Traceback" not in (tmp_path / "log").read_text()
 
 
-def test_a_second_ctrl_c_drops_open_requests_without_a_traceback(tmp_path, wav):
+def test_at_the_deadline_what_is_still_open_is_told_to_try_again(wav):
+    with (
+        running(drain_seconds=0, finish_seconds=0.3) as server,
+        server.begin_post("/v1/listen", len(wav)) as uploading,
+        server.begin_post("/v1/listen", len(wav)) as waiting,
+        server.socket(LISTEN) as speaking,
+        server.connect() as unfinished,
+    ):
+        server.backend.running.clear()
+        waiting.sendall(wav)
+        speaking.send(pcm16(beeps(SENTENCE)))
+        unfinished.sendall(b"GET /")
+        wait_until(lambda: server.service.requests.used == 2 and server.backend.stalled.is_set())
+        wait_until(lambda: server.metric("tachy_audio_seconds_total", mode="live"))
+        server.server.should_exit = True
+        for status, body in map(answer, (uploading, waiting)):
+            assert (status, "shutting down" in body) == (503, True)
+        assert read_to_close(speaking)[1].code == 1001
+        wait_for_close(unfinished)
+
+
+def test_one_sigterm_that_arrives_twice_is_not_a_second():
+    signals = StopSignals()
+    assert [signals.insist(signal.SIGTERM), signals.insist(signal.SIGTERM)] == [False, False]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_second_signal_drops_open_requests_without_a_traceback(tmp_path, wav, number):
     with (
         serve_beeps(tmp_path) as server,
         server.begin_post("/v1/listen", len(wav)) as waiting,
@@ -96,9 +125,10 @@ def test_a_second_ctrl_c_drops_open_requests_without_a_traceback(tmp_path, wav):
         wait_until(
             lambda: server.metric("tachy_open_requests") == 2 and "stalled" in (tmp_path / "log").read_text()
         )
-        server.process.send_signal(signal.SIGINT)
+        server.process.send_signal(number)
         wait_until(lambda: server.http.get("/health").json() == {"status": "draining"})
-        server.process.send_signal(signal.SIGINT)
+        time.sleep(REPEAT_SECONDS)
+        server.process.send_signal(number)
         wait_until(lambda: (tmp_path / "log").read_text().count("status=499") == 2)
         (tmp_path / "order").write_text("run")
         assert server.process.wait(20) == 0

@@ -1,5 +1,6 @@
 """Limits, priorities, clients that leave, and the figures that show them."""
 
+import asyncio
 import gc
 import json
 import socket as sockets
@@ -8,6 +9,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from itertools import pairwise, product
 
 import numpy as np
@@ -15,7 +17,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from support.recordings import plain
-from support.servers import TRANSCRIPTIONS, running, wait_until
+from support.servers import TRANSCRIPTIONS, answer, running, wait_until
 from support.sockets import (
     COMPLETED,
     LISTEN,
@@ -27,6 +29,7 @@ from support.sockets import (
     realtime_event,
 )
 from support.tones import PLAIN_SENTENCE, RATE, SENTENCE, WORDS, beeps, pcm16
+from tachy.api.uploads import MEMORY_BYTES, Upload
 
 IDLE_SECONDS = 2
 """For a limit that a test must not reach by chance: far longer than a busy machine keeps a thread waiting."""
@@ -230,10 +233,10 @@ def test_a_client_that_sends_too_fast_is_slowed_and_is_not_idle(pool, cached):
 
 
 def test_a_client_that_never_reads_is_dropped(pool):
-    event = json.dumps({"type": "unknown", "event_id": "x" * 2**20})
+    event = json.dumps({"type": "unknown", "event_id": "x" * 2**19})
 
     def send_all(socket):
-        for _ in range(64):
+        for _ in range(128):
             socket.send(event)
 
     with (
@@ -327,3 +330,35 @@ def test_the_server_answers_while_a_streams_phrases_are_compiled(pool):
         finally:
             go_on.set()
         assert heard.result() == "golf"
+
+
+def test_an_upload_below_the_least_rate_is_a_408_and_a_slow_one_above_it_is_served(wav):
+    with (
+        running(idle_seconds=1, min_upload_rate=1000) as server,
+        server.begin_post("/v1/listen", len(wav)) as slow,
+        server.begin_post("/v1/listen", len(wav)) as too_slow,
+    ):
+        too_slow.sendall(wav[:20_000])  # A fast start buys no more than the idle time.
+        for start in range(0, 15_000, 500):
+            slow.sendall(wav[start : start + 500])
+            with suppress(ConnectionError):
+                too_slow.sendall(b"\0")
+            time.sleep(0.05)
+        slow.sendall(wav[15_000:])
+        assert answer(slow)[0] == 200
+        assert server.metric("tachy_requests_total", status="408") == 1
+
+
+def test_an_upload_in_tiny_pieces_takes_no_more_memory_than_one_in_large_ones():
+    async def most_held():
+        with closing(Upload(2**30)) as upload:
+            tracemalloc.start()
+            for _ in range(40_000):
+                upload.add(memoryview(b"ab")[:1])
+                await upload.spill()
+            return tracemalloc.get_traced_memory()[1]
+
+    try:
+        assert asyncio.run(most_held()) < 2 * MEMORY_BYTES
+    finally:
+        tracemalloc.stop()

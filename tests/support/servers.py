@@ -7,7 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from http.client import HTTPResponse
 from pathlib import Path
 
 import httpx
@@ -118,3 +119,17 @@ def process(log_path, *arguments, until="Ready", **variables):
     finally:
         child.kill()
         child.wait()
+
+
+def answer(connection):
+    """The status and the body of the next answer on a bare connection."""
+    with HTTPResponse(connection) as reply:
+        reply.begin()
+        return reply.status, reply.read().decode()
+
+
+def wait_for_close(connection):
+    """What comes first is dropped. The connection's timeout fails the test."""
+    with suppress(ConnectionResetError):
+        while connection.recv(2**16):
+            pass

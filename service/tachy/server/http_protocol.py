@@ -56,6 +56,7 @@ class HttpProtocol(HttpToolsProtocol):
         del self.pipeline  # uvicorn's queue of parsed requests, which an idle connection need not pay for.
         self._unread = bytearray()
         self._searched = 0
+        self._is_new = True
         self._in_body = self._resting = False
         self._body_left = 0
         """Of a body whose length was declared."""
@@ -95,7 +96,9 @@ class HttpProtocol(HttpToolsProtocol):
         if self.transport.get_write_buffer_size() or self.cycle:
             self.transport.abort()
         else:
-            if self._unread.strip() and not self._in_body:
+            # Where no request has begun, only a new connection is told why. Others close as kept ones do.
+            is_due = self._unread.strip() or (self._is_new and refusal.status == 503)
+            if is_due and not self._in_body and self._lingered is None:
                 self._answer(refusal)
             self.transport.close()
         self._unread.clear()
@@ -185,7 +188,7 @@ class HttpProtocol(HttpToolsProtocol):
             self._searched = len(self._unread)
             self.server_state.await_client(self)
             return False
-        self._searched = 0
+        self._searched, self._is_new = 0, False
         self._spend(size * BYTE_OF_NO_BODY)
         super().data_received(without_offer(self._take(size)))
         return True
