@@ -246,7 +246,7 @@ def test_a_client_that_never_reads_is_dropped(pool):
         pool.submit(send_all, socket)
         wait_until(lambda: server.metric("tachy_requests_total", route="/v1/realtime") == 1)
         assert server.service.recognizer.open_streams == 0
-        vanish(socket.socket)
+        wait_until(lambda: server.metric("tachy_dropped_connections_total", reason="not_reading") == 1)
 
 
 def test_metrics_count_what_was_served(wav):
