@@ -7,6 +7,7 @@ import pytest
 
 from support.tones import silent_levels, speak
 from tachy.boosting.booster import Booster, checked_phrases
+from tachy.boosting.phonetics import pronunciation
 from tachy.filters.respelling import RespellingFilter
 from tachy.filters.stage import WordStage
 from tachy.live.listener import Heard
@@ -121,9 +122,38 @@ def test_a_model_of_many_languages_uses_english_counts_only_after_english_words(
     assert singly[-1].word == expected
 
 
-def test_a_plural_and_a_far_spelling_are_not_near_misses():
-    assert respeller(CASED, ["tokenizer"]).respell(said("tokenizers", SURE))[0].word == "tokenizers"
-    assert respeller(CASED, ["canoe"]).respell(said("yakuna", 0.1))[0].word == "yakuna"
+@pytest.mark.parametrize(
+    ("heard", "confidence", "phrase", "taken"),
+    [
+        ("tokenizers", SURE, "tokenizer", False),
+        ("marilla", 0.95, "Marilla's", False),
+        ("respectable", 0.99, "respectably", False),
+        ("yakuna", 0.1, "canoe", False),
+        ("hindus", 0.98, "hindoos", True),
+        ("syrup", 0.98, "serape", False),
+        ("duraint", UNSURE, "geraint", True),
+        ("duraint", 0.99, "geraint", False),
+        ("bail", 0.9, "bayle", True),
+        ("bail", 0.9, "bell", False),
+    ],
+)
+def test_endings_vowels_and_doubt_decide_for_a_model_of_pieces(heard, confidence, phrase, taken):
+    (word,) = respeller(CASED, [phrase]).respell(said(heard, confidence))
+    assert word.word == (phrase if taken else heard)
+
+
+@pytest.mark.parametrize(
+    ("one", "alike", "unlike"),
+    [
+        ("bale", "bail", "ball"),
+        ("jimmie", "jimmy", "jammy"),
+        ("knight", "nite", "knit"),
+        ("odours", "odors", "odious"),
+        ("scull", "skull", "school"),
+    ],
+)
+def test_spellings_that_are_said_alike_share_a_pronunciation(one, alike, unlike):
+    assert pronunciation(one) == pronunciation(alike) != pronunciation(unlike)
 
 
 @pytest.mark.parametrize("growing", [False, True])

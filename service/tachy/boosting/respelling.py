@@ -12,8 +12,8 @@ from tachy.text.transcript import Word, rewritten
 MAX_GAP_SECONDS = 0.3
 UNSURE_RUN = 0.8
 """Words are searched for together below this confidence. Above it they must spell the phrase exactly."""
-SURE_WORD = 0.99
-"""Only for speed: from here on, most known words need no search."""
+LIKELY_WORD, SURE_WORD = 0.9, 0.99
+"""From each on the search is narrower, and from the second most known words need none."""
 REMEMBERED_WORDS = 10_000
 CONTEXT_WORDS = 8
 """So many words before a near miss show its language."""
@@ -29,6 +29,7 @@ class Respeller:
     def __init__(self, index: PhraseIndex) -> None:
         self._index = index
         self._nearest = lru_cache(REMEMBERED_WORDS)(partial(index.nearest, 0))
+        self._nearest_if_likely = lru_cache(REMEMBERED_WORDS)(partial(index.nearest, LIKELY_WORD))
         self._nearest_if_sure = lru_cache(REMEMBERED_WORDS)(partial(index.nearest, SURE_WORD))
         self.longest_run = min(max(2, *(phrase.words for phrase in index.listed.values())), LONGEST_RUN)
 
@@ -39,8 +40,11 @@ class Respeller:
         self, words: list[Word], count: int, before: Sequence[Word] = ()
     ) -> tuple[list[Word], int]:
         """The runs that start among the first `count` words, and how many words they used."""
-        nearest, if_sure = self._nearest, self._nearest_if_sure
-        misses = [if_sure(word[0]) if word[3] >= SURE_WORD else nearest(word[0]) for word in words]
+        nearest, if_likely, if_sure = self._nearest, self._nearest_if_likely, self._nearest_if_sure
+        misses = [
+            (if_sure if word[3] >= SURE_WORD else if_likely if word[3] >= LIKELY_WORD else nearest)(word[0])
+            for word in words
+        ]
         openings = self._index.openings
         done: list[Word] = []
         used = 0

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from tachy_engines.vocabulary import Vocabulary
 
-COMMON_COUNT = 1000
+COMMON_COUNT = 200
 
 _BRITISH = re.compile(
     r"(?<=..o)u(?=r)|(?<=..l)l(?=ed|ing|er|ous)|(?<=..[iy])s(?=e|ing|ation)|(?<=.[bt])re(?=s?$)"
@@ -19,6 +19,8 @@ _AMERICAN = {"u": "", "l": "", "s": "z", "re": "er"}
 
 class Language:
     """One that we have no counts for: any word may be a real one, and a fairly common one."""
+
+    has_counts = False
 
     def count(self, word: str) -> int:
         """Of a lower-case word, among 1.6 billion."""
@@ -48,6 +50,8 @@ def _english_counts() -> tuple[dict[str, int], list[str], list[int]]:
 
 
 class English(Language):
+    has_counts = True
+
     def __init__(self) -> None:
         self._counts, self._words, self._before = _english_counts()
 
