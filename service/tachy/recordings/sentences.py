@@ -7,6 +7,7 @@ beside another voice or microphone, and spells one in another language by its so
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import attrgetter
 
 from tachy.audio.levels import quietest_frame
 from tachy.recordings.gaps import PieceSound
@@ -56,7 +57,7 @@ def doubtful_sentences(words: list[Word], whole: bool) -> list[slice]:
         and words[part.stop - 1].end - words[part.start].start <= MAX_UNSURE_SECONDS
         and not any(other.start < part.stop and part.start < other.stop for other in foreign)
     ]
-    return sorted(foreign + unsure)
+    return sorted(foreign + unsure, key=attrgetter("start"))
 
 
 def hear_sentences(
