@@ -1,17 +1,21 @@
 """Groups of phrases, how alike their voices are, and merging them into speakers."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from tachy.speakers.turns import Floats, unit
 
-SAME_VOICE = 0.79
+SAME_VOICE = 0.81
 """The least `likeness` of two groups of one speaker."""
-NOISE_FRAMES = 8.0
-"""In a sum of this many frames, chance weighs as much as the voice does."""
+NOISE_FRAMES, NOISE_GROWTH = 10.0, 0.35
+"""In a sum of this many frames, chance weighs as much as the voice does. That grows with the root of all the
+frames, as more speech holds odder phrases for a group to gather."""
 LEAST_FRAMES = 12
 """Less speech than this makes no speaker."""
+
+Pair = tuple[int, int]
 
 
 class Groups(NamedTuple):
@@ -26,25 +30,43 @@ class Groups(NamedTuple):
 
 def likeness(groups: Groups) -> Floats:
     """The cosine of each two, as it would be with no end of speech in both. A group is unlike itself."""
-    trusted = unit(groups.sums) * np.sqrt(1 + NOISE_FRAMES / np.maximum(groups.frames, 1))[:, None]
+    noise = max(NOISE_FRAMES, NOISE_GROWTH * float(groups.frames.sum()) ** 0.5)
+    trusted = unit(groups.sums) * np.sqrt(1 + noise / np.maximum(groups.frames, 1))[:, None]
     alike = trusted @ trusted.T
     np.fill_diagonal(alike, -np.inf)
     return alike
 
 
-def merge(groups: Groups, fewest: int, most: int) -> Floats:
-    """The members of each speaker. Between the two bounds, the voices decide how many there are."""
+def merge(groups: Groups, choose: Callable[[Groups], Pair | None], fewest: int = 1) -> Floats:
+    """The members of what is left when the pairs that `choose` gives have merged, one after another."""
     members = np.eye(len(groups.frames), dtype=np.float32)
-    while len(members) > fewest:
-        speakers = groups.joined(members)
-        alike = likeness(speakers)
-        gone, kept = divmod(int(alike.argmax()), len(alike))
-        if alike[gone, kept] < SAME_VOICE:
-            if speakers.frames.min() < LEAST_FRAMES:
-                gone = int(speakers.frames.argmin())
-                kept = int(alike[gone].argmax())
-            elif len(members) <= most:
-                break
-        members[kept] += members[gone]
-        members = np.delete(members, gone, 0)
+    while len(members) > fewest and (pair := choose(groups.joined(members))):
+        members[pair[1]] += members[pair[0]]
+        members = np.delete(members, pair[0], 0)
     return members
+
+
+def one_speaker(groups: Groups, most: int) -> Pair | None:
+    """Two groups of one speaker, if there are any."""
+    alike = likeness(groups)
+    if alike.max() >= SAME_VOICE:
+        return _greatest(alike)
+    if groups.frames[slightest := int(groups.frames.argmin())] < LEAST_FRAMES:
+        return slightest, int(alike[slightest].argmax())
+    return least_loss(groups) if len(alike) > most else None
+
+
+def most_alike(groups: Groups) -> Pair:
+    return _greatest(likeness(groups))
+
+
+def least_loss(groups: Groups) -> Pair:
+    """Near and small, so that a few stray words cannot take the place of one of two similar speakers."""
+    directions, lightness = unit(groups.sums), 1 / np.maximum(groups.frames, 1)
+    gains = (directions @ directions.T - 1) / np.sqrt(lightness[:, None] + lightness)
+    np.fill_diagonal(gains, -np.inf)
+    return _greatest(gains)
+
+
+def _greatest(table: Floats) -> Pair:
+    return divmod(int(table.argmax()), len(table))

@@ -6,13 +6,15 @@ earlier words had.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from tachy.speakers.groups import Groups, likeness, merge
+from tachy.speakers.groups import Groups, likeness, merge, most_alike, one_speaker
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.text.word import MAX_SPEAKERS, Word
 
+RECENT_WORDS = 6
 SPARE_GROUPS = 8
 """Kept beyond one for each speaker."""
 NEW_VOICE, SURE_FRAMES = 0.55, 60
@@ -26,22 +28,21 @@ class LiveLabeller:
         self._groups: Groups | None = None
         self._given: Floats = np.zeros((0, 0), np.float32)
         """[groups, numbers]: the words of each group that went out under each number."""
-        self._last: tuple[Word, int] | None = None
+        self._recent: list[tuple[Word, Floats]] = []
+        """The last words and their evidence, which the next ones follow on from."""
 
     def label(self, words: Sequence[Word], vectors: Floats, frames: Integers) -> list[int]:
-        """The speakers of the stream's next words. The arguments are those of `label_words`."""
-        last_word, last_number = self._last or (words[0], 0)
-        costs = change_costs([last_word, *words])[1:]
-        starts = phrase_starts(costs, frames)
+        """The speakers of the stream's next words, at least one. The arguments are those of `label_words`."""
+        heard, new = [*self._recent, *zip(words, evidence(vectors, frames), strict=True)], -len(words)
+        costs = change_costs([word for word, _ in heard])
+        starts = phrase_starts(costs[new:], frames)
         groups = Groups(np.add.reduceat(vectors, starts), np.add.reduceat(frames, starts, dtype=np.float32))
         if self._groups:
             groups = Groups(*map(np.concatenate, zip(self._groups, groups, strict=True)))
         centres, numbers = self._candidates(groups)
 
-        scores = evidence(vectors, frames) @ centres.T
-        if last_number in numbers:
-            scores[0, numbers.index(last_number)] += costs[0]
-        path, used = best_path(scores, costs), self._given.shape[1]
+        path = best_path(np.array([vector for _, vector in heard]) @ centres.T, costs)[new:]
+        used = self._given.shape[1]
         for speaker in dict.fromkeys(path):
             if numbers[speaker] < 0:
                 numbers[speaker], used = used, used + 1
@@ -50,15 +51,15 @@ class LiveLabeller:
         given = np.zeros((len(groups.frames), used), np.float32)
         given[: len(self._given), : self._given.shape[1]] = self._given
         given[len(self._given) :] = np.add.reduceat(np.eye(used)[labels], starts)
-        kept = merge(groups, len(numbers) + SPARE_GROUPS, len(numbers) + SPARE_GROUPS)
-        self._groups, self._given, self._last = groups.joined(kept), kept @ given, (words[-1], labels[-1])
+        kept = merge(groups, most_alike, len(numbers) + SPARE_GROUPS)
+        self._groups, self._given, self._recent = groups.joined(kept), kept @ given, heard[-RECENT_WORDS:]
         return labels
 
     def _candidates(self, groups: Groups) -> tuple[Floats, list[int]]:
         """The direction and number of each speaker that the next words may have. A new one has -1."""
         from scipy.optimize import linear_sum_assignment  # Slow to import, and most processes never need it.
 
-        members = merge(groups, 1, self._most)
+        members = merge(groups, partial(one_speaker, most=self._most))
         speakers, given = groups.joined(members), members[:, : len(self._given)] @ self._given
         room = self._most - given.shape[1]
         pairs = zip(*linear_sum_assignment(given, maximize=True), strict=True)

@@ -1,10 +1,12 @@
 """Labels for a whole recording. Its phrases are put in too many groups, which then merge into speakers."""
 
 from collections.abc import Sequence
+from functools import partial
+from math import isqrt
 
 import numpy as np
 
-from tachy.speakers.groups import Groups, merge
+from tachy.speakers.groups import Groups, least_loss, merge, one_speaker
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.text.word import MAX_SPEAKERS, Word
 
@@ -13,6 +15,7 @@ CLEAR_FRAMES = 10
 MOST_LINKED = 2000
 """Phrases in the first grouping, whose time and memory go by their square."""
 FIRST_GROUPS = 12
+"""At least. A long recording gets more, so that someone who says little has one."""
 SETTLING_ROUNDS = 2
 
 
@@ -34,10 +37,11 @@ def label_words(
 
 
 def _speakers(phrases: Groups, count: int | None) -> Groups:
-    wanted = max(FIRST_GROUPS, 2 * (count or 0))
+    wanted = max(FIRST_GROUPS, isqrt(len(phrases.frames) // 2), 2 * (count or 0))
+    choose = least_loss if count else partial(one_speaker, most=MAX_SPEAKERS)
     while True:
         groups = _settled(_first_groups(phrases, wanted), phrases)
-        speakers = groups.joined(merge(groups, count or 1, count or MAX_SPEAKERS))
+        speakers = groups.joined(merge(groups, choose, count or 1))
         if 2 * len(speakers.frames) <= wanted:  # Otherwise a group may have held two of them.
             return _settled(speakers, phrases)
         wanted *= 2

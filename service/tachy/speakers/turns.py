@@ -56,8 +56,15 @@ def evidence(vectors: Floats, frames: Integers) -> Floats:
 def best_path(scores: Floats, costs: Floats) -> list[int]:
     """The speaker of each word that gives the greatest sum of `scores` [words, speakers] less `costs`.
 
-    In plain Python, which for a few speakers is several times as fast as a NumPy call for each word.
+    A run of words that favour one speaker, with no cheap place to change among them, is one step.
     """
+    starts = np.flatnonzero((np.diff(scores.argmax(1), prepend=-1) != 0) | (costs < COST_INSIDE))
+    path = _viterbi(np.add.reduceat(scores, starts), costs[starts])
+    return np.repeat(path, np.diff(starts, append=len(costs))).tolist()
+
+
+def _viterbi(scores: Floats, costs: Floats) -> list[int]:
+    """In plain Python, which for a few speakers is several times as fast as a NumPy call for each step."""
     totals, history = [0.0] * scores.shape[1], []
     for row, cost in zip(scores.tolist(), costs.tolist(), strict=True):
         changed = max(totals) - cost
