@@ -2,9 +2,12 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 import threading
 import tracemalloc
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -174,6 +177,29 @@ def test_a_stream_labels_its_final_words_through_every_turn(recognizer, speakers
         results += stream
         assert stream._voices.track.seconds < 45
     assert speakers_of(join_results(results).words) == expected + rest
+
+
+IMPORTS = """
+import sys
+from support.tones import ToneBackend, conversation, tone_recognizer
+
+def loaded():
+    return {name for name in sys.modules if name.startswith(("scipy", "tachy.speakers"))}
+
+ToneBackend.voiced, (samples, _) = True, conversation([0, 1], seconds=4)
+with tone_recognizer() as recognizer:
+    assert recognizer.transcribe(samples).words and not loaded()
+    with recognizer.stream(speakers="auto") as stream:
+        before = loaded()
+        stream.feed(samples)
+        stream.finish()
+        assert list(stream) and recognizer.transcribe(samples, speakers="auto").words
+    assert loaded() == before, loaded() - before
+"""
+
+
+def test_only_preparing_for_speakers_imports_what_they_need():
+    subprocess.run([sys.executable, "-c", IMPORTS], cwd=Path(__file__).parents[1], check=True)
 
 
 @pytest.mark.parametrize("speakers", [0, -1, 33, True, 2.0, "2", "many", [2]])

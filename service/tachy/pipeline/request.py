@@ -27,6 +27,9 @@ NO_SPEAKER_HEAD = "this model has no speaker head, so it cannot tell speakers ap
 RECORDINGS_ONLY = frozenset({"channels", "limits", "second_hearings", "track"})
 """The options that a stream does not take."""
 
+_SPEAKER_MODULES = ("scipy.cluster.hierarchy", "scipy.optimize", "scipy.sparse", "tachy.speakers")
+"""They take a second to import, which the finisher thread must not spend."""
+
 
 @dataclass(frozen=True)
 class RequestOptions:
@@ -142,8 +145,8 @@ class PreparedRequest:
                 [RespellingFilter(boost.respeller)] if boost.respeller else []
             )
             if self.options.speakers:
-                for slow in ("scipy.sparse", "tachy.speakers"):  # Or the finisher would wait for them.
-                    import_module(slow)
+                for module in _SPEAKER_MODULES:
+                    import_module(module)
             self.compiled = True
         return self
 
