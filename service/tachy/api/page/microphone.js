@@ -1,21 +1,39 @@
 // The microphone, as blocks of PCM while it runs and as a WAV file afterwards.
 
-export async function openMicrophone() {
-  if (!navigator.mediaDevices) {
-    throw new Error("Browsers give the microphone only to pages on localhost or HTTPS.");
+const REASONS = {
+  NotFoundError: "No microphone was found. Connect one, and press Speak again.",
+  NotAllowedError: "The browser keeps the microphone from this page. Allow it in the site's settings, and press Speak again.",
+  NotReadableError: "The microphone would not start. Close any other program that uses it, and press Speak again.",
+};
+
+async function openDevice() {
+  if (!navigator.mediaDevices) throw new Error("Browsers give the microphone only to pages on localhost or HTTPS.");
+  try {
+    return await navigator.mediaDevices.getUserMedia({ audio: { echoCancellation: false, noiseSuppression: false } });
+  } catch (error) {
+    const devices = await navigator.mediaDevices.enumerateDevices();
+    const name = devices.some(({ kind }) => kind === "audioinput") ? error.name : "NotFoundError";
+    throw new Error(REASONS[name] ?? `The microphone could not be opened: ${error.message}`);
   }
-  const media = await navigator.mediaDevices.getUserMedia({
-    audio: { echoCancellation: false, noiseSuppression: false },
-  }).catch((error) => {
-    throw new Error(`The microphone could not be opened: ${error.message}. Allow it for this page.`);
-  });
+}
+
+export async function openMicrophone() {
   const context = new AudioContext();
-  await context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
+  let media;
+  try {
+    await context.audioWorklet?.addModule(new URL("capture.js", import.meta.url));
+    media = await openDevice();
+  } catch (error) {
+    context.close();
+    throw error;
+  }
   const capture = new AudioWorkletNode(context, "capture", {
     numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit",
   });
-  const source = context.createMediaStreamSource(media);
-  source.connect(capture);
+  context.createMediaStreamSource(media).connect(capture);
+  const stop = () => capture.port.postMessage("stop");
+  const [track] = media.getTracks();
+  track.onended = stop; // It was unplugged.
   const blocks = [];
   let onBlock = () => {};
   const ended = new Promise((resolve) => {
@@ -27,20 +45,23 @@ export async function openMicrophone() {
       if (last) resolve();
     };
   }).then(() => {
-    media.getTracks().forEach((track) => track.stop());
+    track.stop();
     context.close();
     return wavFile(blocks, context.sampleRate);
   });
   return {
     rate: context.sampleRate,
+    ended,
+    stop,
+    // The loudness of the last moment, from 0 at -60 dBFS to 1 at full scale.
+    level() {
+      const peak = (blocks.at(-1) ?? []).reduce((most, sample) => Math.max(most, Math.abs(sample)), 1);
+      return Math.max(0, 1 + Math.log10(peak / 32767) / 3);
+    },
     // Replays what came before the listener, so that the first word is not lost while the socket opens.
     listen(listener) {
       blocks.forEach((block) => listener(block));
       onBlock = listener;
-    },
-    stop() {
-      capture.port.postMessage("stop");
-      return ended;
     },
   };
 }

@@ -1,0 +1,28 @@
+// Finds out whether this browser can play a transcript's audio, and for how long.
+
+import { changed } from "./changes.js";
+import { mp3Frames } from "./mp3.js";
+import { indexedMp4 } from "./mp4.js";
+
+export async function attachAudio(transcript, audio) {
+  Object.assign(transcript, { audio, playable: null });
+  changed();
+  // A browser seeks in an MP3 by guessing from its bit rate, and lands seconds off. In an MP4 it is exact.
+  const frames = await mp3Frames(audio).catch(() => null);
+  const found = (frames && (await opened(indexedMp4(audio, frames)))) || (await opened(audio));
+  transcript.playable = found?.url ?? false;
+  if (Number.isFinite(found?.duration)) transcript.duration ??= found.duration;
+  changed();
+}
+
+async function opened(blob) {
+  const url = URL.createObjectURL(blob);
+  const probe = Object.assign(new Audio(), { preload: "metadata", src: url });
+  await new Promise((resolve) => (probe.onloadedmetadata = probe.onerror = resolve));
+  const { error, duration } = probe;
+  probe.removeAttribute("src");
+  probe.load();
+  if (!error) return { url, duration };
+  URL.revokeObjectURL(url);
+  return null;
+}
