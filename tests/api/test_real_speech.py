@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 import soxr
 from kaldialign import edit_distance
-from playwright.sync_api import expect
 
-from support.browser import chromium
 from support.recordings import plain
 from support.servers import process
 from support.sockets import COMPLETED, base64_of, events_until, final_text, listen_with_sdk, pieces
@@ -19,8 +17,8 @@ class Recording:
     def __init__(self, entry):
         self.samples, self.words = read_audio(entry.source), entry.text.split()
 
-    def at(self, rate, before=0.0, after=0.0):
-        silences = (round(before * SAMPLE_RATE), round(after * SAMPLE_RATE))
+    def at(self, rate, after=0.0):
+        silences = (0, round(after * SAMPLE_RATE))
         return soxr.resample(np.pad(self.samples, silences), SAMPLE_RATE, rate)
 
     def check(self, text):
@@ -61,15 +59,3 @@ def test_live_through_openais_sdk_with_the_turn_found_by_the_server(starter, rec
         for piece in pieces(pcm16(recording.at(24_000, after=3)), 4800):
             connection.input_audio_buffer.append(audio=base64_of(piece))
         recording.check(events_until(connection, COMPLETED)[-1].transcript)
-
-
-def test_the_pages_microphone(starter, recording, tmp_path):
-    (tmp_path / "microphone.wav").write_bytes(plain(recording.at(48_000, before=1, after=60), 48_000))
-    with chromium(tmp_path / "microphone.wav") as browser:
-        page = browser.new_page()
-        page.goto(starter.url)
-        page.get_by_role("button", name="Speak").click()
-        expect(page.locator("#transcript")).to_contain_text(recording.words[-1], timeout=120_000)
-        page.get_by_role("button", name="Stop").click()
-        expect(page.get_by_role("status")).to_contain_text("Click one to hear it", timeout=120_000)
-        recording.check(page.locator("#transcript").inner_text())

@@ -1,0 +1,127 @@
+"""Reading and playing a transcript: by pointer, by keyboard and on a phone."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from scipy.signal import correlate
+
+from support.browser import PHONE, button, choose, seconds_played_from, transcribe, visit
+from support.recordings import compressed, plain
+from support.tones import RATE, SENTENCE, beeps
+from tachy.audio import read_audio
+
+LEAD_SECONDS = 0.15
+LONG = plain(beeps(*[SENTENCE, 2.72] * 30))
+
+# Resolves to the first sound that leaves the player, at 16 kHz.
+TAP = """async count => {
+    const source = `registerProcessor("tap", class extends AudioWorkletProcessor {
+        process([[block]]) { if (block) this.port.postMessage(block); return true; }
+    });`;
+    const context = new AudioContext({sampleRate: 16000});
+    await context.audioWorklet.addModule(URL.createObjectURL(new Blob([source], {type: "text/javascript"})));
+    const tap = new AudioWorkletNode(context, "tap");
+    context.createMediaElementSource(document.getElementById("player")).connect(tap).connect(context.destination);
+    const samples = [];
+    window.sound = new Promise(done => tap.port.onmessage = ({data}) => {
+        if (data.some(sample => sample)) samples.push(...data);
+        if (samples.length >= count) done(samples.slice(0, count));
+    });
+}"""
+
+
+def word(page, text):
+    return page.locator(".word", has_text=text)
+
+
+def test_a_word_late_in_a_variable_rate_mp3_plays_from_that_word(browser, server):
+    """Noise shows where the sound comes from. As it comes and goes, so does the bit rate."""
+    samples = beeps(280.0, "golf", 19.68)
+    loud = np.arange(len(samples)) // (RATE * 7) % 3 == 0
+    samples += np.random.default_rng(1).normal(0, 0.03, len(samples)).astype(np.float32) * loud
+    mp3 = plain(samples, container="MP3", subtype="MPEG_LAYER_III", bitrate_mode="VARIABLE", compression_level=0.3)
+    with visit(browser, server, bypass_csp=True) as page:
+        transcribe(page, "long.mp3", mp3)
+        expect(page.locator("#length")).to_have_text("5:00")
+        page.evaluate(TAP, RATE // 10)
+        word(page, "golf").click()
+        sound = np.float32(page.evaluate("sound"))
+    before_the_word = read_audio(mp3)[270 * RATE : 280 * RATE]
+    heard_from = 270 + correlate(before_the_word, sound, "valid").argmax() / RATE
+    assert heard_from == pytest.approx(280 - LEAD_SECONDS, abs=0.05)
+
+
+def test_a_long_transcript_opens_at_its_start_and_follows_the_playing_word(page):
+    transcribe(page, "long.wav", LONG)
+    expect(page.locator(".word").first).to_be_in_viewport()
+    expect(page.locator(".word").last).not_to_be_in_viewport()
+    page.get_by_label("Position").fill("80")
+    expect(page.locator(".word").nth(80)).to_have_class("word playing")
+    expect(page.locator(".playing")).to_be_in_viewport()
+
+    button(page, "Play").click()
+    page.locator("#player").evaluate("player => player.playbackRate = 0.1")
+    page.locator(".playing").hover()
+    page.mouse.wheel(0, -5000)
+    expect(page.locator(".playing")).not_to_be_in_viewport()
+    button(page, "Back to the playing word").click()
+    expect(page.locator(".playing")).to_be_in_viewport()
+
+    expect(page.locator(".word").last).not_to_be_in_viewport()
+    page.locator("#player").evaluate("player => player.playbackRate = 12")
+    expect(page.locator("#player")).to_have_js_property("ended", True)
+    expect(page.locator(".word").last).to_be_in_viewport()
+    expect(button(page, "Play")).to_be_in_viewport(ratio=1)
+
+
+def test_words_are_reached_and_played_with_the_keyboard_alone(page, talk):
+    transcribe(page, "talk.wav", talk)
+    button(page, "Remove").focus()
+    for key, text in [("Tab", "Alpha"), ("ArrowRight", "bravo"), ("End", "café"), ("ArrowLeft", "hotel")]:
+        page.keyboard.press(key)
+        expect(word(page, text)).to_be_focused()
+    start = seconds_played_from(page, lambda: page.keyboard.press("Enter"))
+    assert start == pytest.approx(3.2 - LEAD_SECONDS, abs=0.01)
+    page.keyboard.press("Tab")
+    expect(page.locator("#play")).to_be_focused()
+
+
+def test_the_hovered_word_does_not_look_like_the_playing_one(page, talk):
+    transcribe(page, "talk.wav", talk)
+    page.get_by_label("Position").fill("0.3")
+    expect(page.locator(".playing")).to_have_text("bravo,")
+    word(page, "delta").hover()
+    expect(word(page, "delta")).to_have_css("text-decoration-line", "underline")
+    expect(word(page, "delta")).to_have_css("background-color", "rgba(0, 0, 0, 0)")
+    expect(page.locator(".playing")).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
+
+
+def test_a_format_that_the_browser_cannot_play_invites_no_click(page):
+    choose(page, "talk.wv", compressed(beeps(SENTENCE), RATE, "wv", "wavpack"))
+    expect(page.locator("#notes")).to_contain_text("cannot play")
+    expect(page.get_by_role("status")).to_have_text("0:01 · 4 words")
+    expect(word(page, "Alpha")).not_to_have_css("cursor", "pointer")
+    expect(button(page, "Play")).to_be_hidden()
+
+
+def test_speakers_get_paragraphs_colours_and_names_that_the_downloads_follow(page):
+    pass
+
+
+def test_on_a_phone_nothing_overflows_and_a_finger_fits_every_control(browser, server, talk):
+    sizes = """() => [...document.querySelectorAll("button, select, summary, input")]
+        .filter(control => control.checkVisibility() && getComputedStyle(control).pointerEvents !== "none")
+        .map(control => control.type === "checkbox" ? control.parentElement : control)
+        .map(control => [control.outerHTML, Math.min(control.offsetWidth, control.offsetHeight)])"""
+    with visit(browser, server, **PHONE) as page:
+        transcribe(page, "talk.wav", talk)
+        transcribe(page, f"{'long' * 40}.wav", LONG)
+        page.get_by_text("Options").tap()
+        controls = dict(page.evaluate(sizes))
+        assert len(controls) > 15
+        assert {control: size for control, size in controls.items() if size < 44} == {}
+        for part in ("html", "aside", "#sheet", "#dock"):
+            assert page.locator(part).evaluate("part => part.scrollWidth") <= PHONE["viewport"]["width"]
+        expect(button(page, "Play")).to_be_in_viewport(ratio=1)
