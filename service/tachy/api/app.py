@@ -21,6 +21,7 @@ from tachy.api.deepgram.live import ListenSession
 from tachy.api.middleware import ExchangeMiddleware, exchange_of
 from tachy.api.openai import transcriptions
 from tachy.api.openai.realtime import RealtimeSession
+from tachy.api.page.language import name_language
 from tachy.api.refusals import RETRY_SECONDS, Json, Refusal
 from tachy.api.service import Service
 from tachy.api.session import Session
@@ -99,6 +100,7 @@ def _routes(service: Service) -> list[BaseRoute]:
         route("GET", "/", page.show_file),
         route("GET", "/page/{name}", page.show_file),
         route("POST", "/subtitles", subtitles.write_subtitles),
+        route("POST", "/language", name_language),
     ]
 
 

@@ -38,6 +38,7 @@ function showPosition(jumped = false) {
   setText($("position"), clock(now));
   setText($("length"), clock(length));
   Object.assign($("seek"), { max: length, value: now, ariaValueText: `${clock(now)} of ${clock(length)}` });
+  $("seek").style.setProperty("--played", `${(100 * now) / (length || 1)}%`);
   $("play").ariaLabel = player.paused ? "Play" : "Pause";
   markPlaying(playingWord(), jumped);
   cancelAnimationFrame(frame);
