@@ -1,19 +1,19 @@
 """Reading and playing a transcript: by pointer, by keyboard and on a phone."""
 
-import re
-
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 from scipy.signal import correlate
 
-from support.browser import PHONE, button, choose, seconds_played_from, transcribe, visit
+from support.browser import PHONE, button, choose, downloaded, seconds_played_from, transcribe, visit
 from support.recordings import compressed, plain
-from support.tones import RATE, SENTENCE, beeps
+from support.tones import RATE, SENTENCE, beeps, said_by
 from tachy.audio import read_audio
 
 LEAD_SECONDS = 0.15
 LONG = plain(beeps(*[SENTENCE, 2.72] * 30))
+TURN = " ".join([SENTENCE] * 4)
+CONVERSATION = plain(np.concatenate([said_by(speaker, beeps(TURN, 0.96)) for speaker in (0, 1, 0, 1)]))
 
 # Resolves to the first sound that leaves the player, at 16 kHz.
 TAP = """async count => {
@@ -106,8 +106,57 @@ def test_a_format_that_the_browser_cannot_play_invites_no_click(page):
     expect(button(page, "Play")).to_be_hidden()
 
 
-def test_speakers_get_paragraphs_colours_and_names_that_the_downloads_follow(page):
-    pass
+def rename(page, old, new):
+    button(page, f"Rename {old}").click()
+    page.get_by_label("Name", exact=True).fill(new)
+    page.keyboard.press("Enter")
+
+
+def test_speakers_get_paragraphs_colours_and_names_that_the_downloads_follow(page, proxy):
+    transcribe(page, "call.wav", CONVERSATION)
+    labels = page.locator(".margin .speaker")
+    expect(labels).to_have_text(["Speaker 1", "Speaker 2"] * 2)
+    expect(page.locator("time")).to_have_text(["0:00", "0:06", "0:12", "0:18"])
+    colours = labels.evaluate_all("labels => labels.map(label => getComputedStyle(label).color)")
+    assert colours[0] == colours[2] != colours[1]
+
+    rename(page, "Speaker 2", "<i>Bo & co")
+    expect(labels).to_have_text(["Speaker 1", "<i>Bo & co"] * 2)
+    expect(button(page, "Rename <i>Bo & co")).to_be_focused()
+    assert downloaded(page, "Text")[1].decode() == "\n\n".join(
+        [f"Speaker 1: {TURN}", f"<i>Bo & co: {TURN}"] * 2
+    ) + "\n"
+    page.reload()
+    for _ in ("by the server", "by the browser"):
+        assert b"<v &lt;i&gt;Bo &amp; co>Alpha" in downloaded(page, "VTT")[1]
+        assert "[\u2039i\u203aBo & co] Alpha" in downloaded(page, "SRT")[1].decode()
+        proxy.cut()
+
+    rename(page, "Speaker 1", "<i>Bo & co")
+    expect(page.get_by_role("group", name="Rename a speaker").get_by_role("button")).to_have_count(1)
+
+
+def test_the_options_reach_the_server(page, server, monkeypatch):
+    asked, submit = [], server.service.recognizer.submit
+
+    def noting(audio, options, **rest):
+        asked.append(options)
+        return submit(audio, options=options, **rest)
+
+    monkeypatch.setattr(server.service.recognizer, "submit", noting)
+    page.get_by_label("Speakers").select_option("No labels")
+    expect(page.get_by_label("Language")).to_be_hidden()
+    transcribe(page, "call.wav", CONVERSATION)
+    expect(page.locator(".speaker")).to_have_count(0)
+    page.get_by_label("Speakers").select_option("2")
+    page.get_by_label("Write numbers in figures").check()
+    page.get_by_label("Redact long numbers").check()
+    button(page, "Transcribe again").click()
+    expect(page.get_by_role("status")).to_contain_text("2 speakers")
+    assert [(one.speakers, one.numbers, one.redact) for one in asked] == [
+        (None, None, None),
+        (2, "digits", "numbers"),
+    ]
 
 
 def test_on_a_phone_nothing_overflows_and_a_finger_fits_every_control(browser, server, talk):
@@ -117,7 +166,7 @@ def test_on_a_phone_nothing_overflows_and_a_finger_fits_every_control(browser, s
         .map(control => [control.outerHTML, Math.min(control.offsetWidth, control.offsetHeight)])"""
     with visit(browser, server, **PHONE) as page:
         transcribe(page, "talk.wav", talk)
-        transcribe(page, f"{'long' * 40}.wav", LONG)
+        transcribe(page, f"{'long' * 40}.wav", CONVERSATION)
         page.get_by_text("Options").tap()
         controls = dict(page.evaluate(sizes))
         assert len(controls) > 15
