@@ -11,7 +11,7 @@ from support.servers import running, wait_until
 from support.tones import SENTENCE, beeps
 
 TEXT = f"{SENTENCE} <b>hotel</b> café"
-KEY = "k(e)y/=\u2019"
+KEY = "k(e)y/="
 MINUTE = plain(beeps(*[SENTENCE, 0.72] * 30))
 
 

@@ -24,9 +24,8 @@ export class Unreachable extends Error {
 }
 
 export function authorization() {
-  // A header takes bytes, and no control characters. The server compares the key's UTF-8.
-  const bytes = new TextEncoder().encode(key.replace(/[\0-\x1f\x7f]/g, "?"));
-  return key ? { Authorization: `Bearer ${Array.from(bytes, (byte) => String.fromCharCode(byte)).join("")}` } : {};
+  // A key is printable ASCII. A header could not carry the rest, such as a curly quote, to be turned down.
+  return key ? { Authorization: `Bearer ${/^[!-~]+$/.test(key) ? key : "not a key"}` } : {};
 }
 
 export function failureOf(status, text) {
