@@ -61,7 +61,9 @@ def button(page, name):
 
 
 def choose(page, name, data, field="#file"):
-    page.locator(field).set_input_files({"name": name, "mimeType": "application/octet-stream", "buffer": data})
+    page.locator(field).set_input_files(
+        {"name": name, "mimeType": "application/octet-stream", "buffer": data}
+    )
 
 
 def transcribe(page, name, data):
@@ -74,7 +76,8 @@ def drop(page, files):
     script = """files => {
         const dataTransfer = new DataTransfer();
         for (const [name, encoded] of files) {
-            dataTransfer.items.add(new File([Uint8Array.from(atob(encoded), char => char.charCodeAt(0))], name));
+            const bytes = Uint8Array.from(atob(encoded), char => char.charCodeAt(0));
+            dataTransfer.items.add(new File([bytes], name));
         }
         document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
     }"""

@@ -77,7 +77,9 @@ def proxy_to(server, host="127.0.0.1", tls=None):
         listener.close()
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
 
-    listener = run(asyncio.start_server(proxy.relay, "127.0.0.1", 0, ssl=tls, ssl_handshake_timeout=tls and 20))
+    listener = run(
+        asyncio.start_server(proxy.relay, "127.0.0.1", 0, ssl=tls, ssl_handshake_timeout=tls and 20)
+    )
     proxy.url = f"{'https' if tls else 'http'}://{host}:{listener.sockets[0].getsockname()[1]}"
     try:
         yield proxy

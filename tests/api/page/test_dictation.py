@@ -61,7 +61,9 @@ def test_a_lost_server_leaves_the_grey_words_and_the_recording(page, proxy, serv
     expect(page.locator(".word")).to_have_count(0)
     on_screen = text_of(page)
     proxy.cut()
-    expect(page.locator("#notes")).to_contain_text(re.compile("connection to the server was lost.*audio is kept"))
+    expect(page.locator("#notes")).to_contain_text(
+        re.compile("connection to the server was lost.*audio is kept")
+    )
     expect(button(page, "Play")).to_be_visible()
     assert text_of(page) == on_screen
     assert b"Alpha" in downloaded(page, "SRT")[1]

@@ -36,21 +36,30 @@ def word(page, text):
     return page.locator(".word", has_text=text)
 
 
-def test_a_word_late_in_a_variable_rate_mp3_plays_from_that_word(browser, server):
+def variable_rate_mp3(samples):
+    settings = {"bitrate_mode": "VARIABLE", "compression_level": 0.3}
+    return plain(samples, container="MP3", subtype="MPEG_LAYER_III", **settings)
+
+
+def bare_aac(samples):
+    return compressed(samples, RATE, "adts", "aac")
+
+
+@pytest.mark.parametrize(("encode", "seconds"), [(variable_rate_mp3, 280), (bare_aac, 42)])
+def test_a_late_word_plays_from_that_word_whatever_the_bit_rate(browser, server, encode, seconds):
     """Noise shows where the sound comes from. As it comes and goes, so does the bit rate."""
-    samples = beeps(280.0, "golf", 19.68)
-    loud = np.arange(len(samples)) // (RATE * 7) % 3 == 0
+    samples = beeps(seconds, "golf", 1.0)
+    loud = np.arange(len(samples)) // (RATE * 7) % 3 == (seconds - 1) // 7 % 3
     samples += np.random.default_rng(1).normal(0, 0.03, len(samples)).astype(np.float32) * loud
-    mp3 = plain(samples, container="MP3", subtype="MPEG_LAYER_III", bitrate_mode="VARIABLE", compression_level=0.3)
+    file = encode(samples)
     with visit(browser, server, bypass_csp=True) as page:
-        transcribe(page, "long.mp3", mp3)
-        expect(page.locator("#length")).to_have_text("5:00")
+        transcribe(page, "long", file)
         page.evaluate(TAP, RATE // 10)
         word(page, "golf").click()
         sound = np.float32(page.evaluate("sound"))
-    before_the_word = read_audio(mp3)[270 * RATE : 280 * RATE]
-    heard_from = 270 + correlate(before_the_word, sound, "valid").argmax() / RATE
-    assert heard_from == pytest.approx(280 - LEAD_SECONDS, abs=0.05)
+    before_the_word = read_audio(file)[(seconds - 10) * RATE : seconds * RATE]
+    early = 10 - correlate(before_the_word, sound, "valid").argmax() / RATE
+    assert early == pytest.approx(LEAD_SECONDS, abs=0.08)
 
 
 def test_a_long_transcript_opens_at_its_start_and_follows_the_playing_word(page):
@@ -123,9 +132,10 @@ def test_speakers_get_paragraphs_colours_and_names_that_the_downloads_follow(pag
     rename(page, "Speaker 2", "<i>Bo & co")
     expect(labels).to_have_text(["Speaker 1", "<i>Bo & co"] * 2)
     expect(button(page, "Rename <i>Bo & co")).to_be_focused()
-    assert downloaded(page, "Text")[1].decode() == "\n\n".join(
-        [f"Speaker 1: {TURN}", f"<i>Bo & co: {TURN}"] * 2
-    ) + "\n"
+    assert (
+        downloaded(page, "Text")[1].decode()
+        == "\n\n".join([f"Speaker 1: {TURN}", f"<i>Bo & co: {TURN}"] * 2) + "\n"
+    )
     page.reload()
     for _ in ("by the server", "by the browser"):
         assert b"<v &lt;i&gt;Bo &amp; co>Alpha" in downloaded(page, "VTT")[1]

@@ -59,7 +59,9 @@ def test_a_file_and_a_dictation_that_outlast_the_server(browser, clip, tmp_path)
             button(page, "Stop").click()
             expect(page.get_by_role("status")).to_contain_text("English")
             check(text_of(page))
-            (handshake,) = [head for head in bytes(proxy.sent).split(b"\r\n\r\n") if b"GET /v1/listen" in head]
+            (handshake,) = [
+                head for head in bytes(proxy.sent).split(b"\r\n\r\n") if b"GET /v1/listen" in head
+            ]
             assert b"Sec-WebSocket-Protocol: bearer, " in handshake
             assert b"s3cret" not in handshake
 

@@ -42,13 +42,12 @@ async function download(transcript, format) {
 async function copy(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
   // A page on plain HTTP has only the older way.
-  const fill = (event) => {
-    event.clipboardData.setData("text/plain", text);
-    event.preventDefault();
-  };
-  document.addEventListener("copy", fill);
+  const field = element("textarea", { value: text, readOnly: true });
+  $("copy").after(field);
+  field.select();
   const copied = document.execCommand("copy");
-  document.removeEventListener("copy", fill);
+  field.remove();
+  $("copy").focus();
   if (!copied) throw new Error("refused");
 }
 

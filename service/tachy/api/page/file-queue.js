@@ -1,7 +1,7 @@
 // Takes files through the server one after another. They wait while it is away, busy or wants its key.
 
 import { changed } from "./changes.js";
-import { checkConnection, whenReady } from "./connection.js";
+import { checkConnection, connection, whenReady } from "./connection.js";
 import { askForKeyIfNeeded } from "./key-field.js";
 import { add, library, show } from "./library.js";
 import { chosenOptions } from "./options.js";
@@ -23,8 +23,9 @@ export function enqueue(sources) {
   if (!sources.length) return [];
   clearProblems();
   const idle = !library.transcripts.some(({ underWay }) => underWay);
+  const options = connection.model && chosenOptions(); // There are no controls until the model is known.
   const added = sources.map(({ audio, ...fields }) => {
-    const transcript = new Transcript(fields);
+    const transcript = new Transcript({ ...fields, options });
     transcript.work.signal.onabort = () => transcript.underWay && transcript.enter("stopped", "You cancelled this transcript.");
     attachAudio(transcript, audio);
     return add(transcript);
@@ -78,7 +79,7 @@ async function transcribe(transcript) {
   transcript.enter("uploading");
   changed();
   const hear = () => transcript.state === "uploading" && transcript.enter("hearing");
-  const last = await transcribeFile(transcript.audio, chosenOptions(), {
+  const last = await transcribeFile(transcript.audio, transcript.options ?? chosenOptions(), {
     signal: transcript.work.signal,
     onUpload(fraction) {
       transcript.uploaded = fraction;

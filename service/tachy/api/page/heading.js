@@ -50,8 +50,8 @@ function render() {
 
 // The new transcript stands beside the old one, unless that has no words to lose.
 $("again").onclick = () => {
-  const { title, audio, spoken, onlyCopy, words } = library.shown;
   const old = library.shown;
+  const { title, audio, spoken, onlyCopy, words } = old;
   const [added] = enqueue([{ title, audio, spoken, onlyCopy }]);
   if (words.length) return;
   library.shown = added;

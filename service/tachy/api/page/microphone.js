@@ -18,21 +18,22 @@ async function openDevice() {
 }
 
 export async function openMicrophone() {
+  const media = await openDevice();
+  const [track] = media.getTracks();
   const context = new AudioContext();
-  let media;
-  try {
-    await context.audioWorklet?.addModule(new URL("capture.js", import.meta.url));
-    media = await openDevice();
-  } catch (error) {
+  function release() {
+    track.stop();
     context.close();
-    throw error;
   }
+  await context.audioWorklet.addModule(new URL("capture.js", import.meta.url)).catch(() => {
+    release();
+    throw new Error("The page could not load its recorder from the server. Press Speak again.");
+  });
   const capture = new AudioWorkletNode(context, "capture", {
     numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit",
   });
   context.createMediaStreamSource(media).connect(capture);
   const stop = () => capture.port.postMessage("stop");
-  const [track] = media.getTracks();
   track.onended = stop; // It was unplugged.
   const blocks = [];
   let onBlock = () => {};
@@ -45,8 +46,7 @@ export async function openMicrophone() {
       if (last) resolve();
     };
   }).then(() => {
-    track.stop();
-    context.close();
+    release();
     return wavFile(blocks, context.sampleRate);
   });
   return {

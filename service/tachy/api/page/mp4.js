@@ -1,4 +1,4 @@
-// An MP4 file around an MP3: a table of its frames, and then the file itself, neither copied nor changed.
+// An MP4 file around MP3 or bare AAC: a table of the frames, and then the file itself, unchanged.
 
 const UNIT_MATRIX = [0x10000, 0, 0, 0, 0x10000, 0, 0, 0, 0x40000000];
 
@@ -13,14 +13,16 @@ function box(type, ...parts) {
   return new Blob([u32([8 + content.size]), type, content]);
 }
 
-function description({ mpeg1, rate, channels }) {
-  const decoder = [4, 13, mpeg1 ? 0x6b : 0x69, 0x15, ...Array(11).fill(0)];
-  const stream = [3, 21, 0, 1, 0, ...decoder, 6, 1, 2];
+const descriptor = (tag, ...bytes) => [tag, bytes.length, ...bytes];
+
+function description({ codec, setup, rate, channels }) {
+  const decoder = descriptor(4, codec, 0x15, ...Array(11).fill(0), ...(setup.length ? descriptor(5, ...setup) : []));
+  const stream = descriptor(3, 0, 1, 0, ...decoder, ...descriptor(6, 2));
   const entry = box("mp4a", [0, 1, 0, 0, channels * 0x10000 + 16, 0, rate * 0x10000], box("esds", [0], new Uint8Array(stream)));
   return box("stsd", [0, 1], entry);
 }
 
-// `start` is where the MP3 begins in the MP4. Each frame is a chunk, so tags between frames do no harm.
+// `start` is where the file begins in the MP4. Each frame is a chunk, so tags between frames do no harm.
 function movie(frames, start) {
   const { rate, samples, offsets, sizes, delay } = frames;
   const [count, length] = [sizes.length, sizes.length * samples];
@@ -48,8 +50,8 @@ function movie(frames, start) {
   return box("moov", header, track);
 }
 
-export function indexedMp4(mp3, frames) {
+export function indexedMp4(file, frames) {
   const kind = box("ftyp", "isom", [0], "isommp41");
   const start = kind.size + movie(frames, 0).size + 8;
-  return new Blob([kind, movie(frames, start), box("mdat", mp3)], { type: "audio/mp4" });
+  return new Blob([kind, movie(frames, start), box("mdat", file)], { type: "audio/mp4" });
 }

@@ -14,6 +14,7 @@ export class Transcript {
   trouble = ""; // Why it is waiting, was refused or stopped.
   warnings = [];
 
+  options = null; // As they stood when it was added.
   audio = null; // A blob.
   onlyCopy = false; // The audio would be lost with the page.
   playable = null; // A URL for the player; false if the browser cannot play the audio.
