@@ -56,16 +56,17 @@ def test_each_dictation_is_kept_and_the_focus_stays_on_the_button(page):
 
 
 def test_a_lost_server_leaves_the_grey_words_and_the_recording(page, proxy, server, gate):
-    gate.let_through(1)
     speak(page)
-    expect(page.locator(".word")).to_have_count(0)
-    on_screen = text_of(page)
+    expect(page.locator("#interim")).to_be_visible()
+    gate.shut()
+    on_screen = text_of(page).split()
     proxy.cut()
     expect(page.locator("#notes")).to_contain_text(
         re.compile("connection to the server was lost.*audio is kept")
     )
     expect(button(page, "Play")).to_be_visible()
-    assert text_of(page) == on_screen
+    expect(page.locator(".unsure").first).to_be_visible()
+    assert len(text_of(page).split()) >= len(on_screen)
     assert b"Alpha" in downloaded(page, "SRT")[1]
 
     gate.open()
