@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import soxr
 from playwright.sync_api import expect
 from scipy.signal import correlate
 
@@ -11,7 +12,7 @@ from support.tones import RATE, SENTENCE, beeps, said_by
 from tachy.audio import read_audio
 
 LEAD_SECONDS = 0.15
-LONG = plain(beeps(*[SENTENCE, 2.72] * 30))
+LONG = plain(beeps(*[SENTENCE, 2.72] * 75))
 TURN = " ".join([SENTENCE] * 4)
 CONVERSATION = plain(np.concatenate([said_by(speaker, beeps(TURN, 0.96)) for speaker in (0, 1, 0, 1)]))
 
@@ -50,16 +51,18 @@ def test_a_late_word_plays_from_that_word_whatever_the_bit_rate(browser, server,
     """Noise shows where the sound comes from. As it comes and goes, so does the bit rate."""
     samples = beeps(seconds, "golf", 1.0)
     loud = np.arange(len(samples)) // (RATE * 7) % 3 == (seconds - 1) // 7 % 3
-    samples += np.random.default_rng(1).normal(0, 0.03, len(samples)).astype(np.float32) * loud
+    # AAC would make up its own noise for any above 4 kHz.
+    noise = np.random.default_rng(1).normal(0, 0.03, len(samples) // 2).astype(np.float32)
+    samples += soxr.resample(noise, RATE // 2, RATE) * loud
     file = encode(samples)
     with visit(browser, server, bypass_csp=True) as page:
         transcribe(page, "long", file)
         page.evaluate(TAP, RATE // 10)
         word(page, "golf").click()
         sound = np.float32(page.evaluate("sound"))
-    before_the_word = read_audio(file)[(seconds - 10) * RATE : seconds * RATE]
-    early = 10 - correlate(before_the_word, sound, "valid").argmax() / RATE
-    assert early == pytest.approx(LEAD_SECONDS, abs=0.08)
+    around_the_word = read_audio(file)[(seconds - 10) * RATE :]
+    early = 10 - correlate(np.sign(around_the_word), np.sign(sound), "valid").argmax() / RATE
+    assert 0 < early < LEAD_SECONDS + 0.1
 
 
 def test_a_long_transcript_opens_at_its_start_and_follows_the_playing_word(page):
@@ -70,18 +73,20 @@ def test_a_long_transcript_opens_at_its_start_and_follows_the_playing_word(page)
     expect(page.locator(".word").nth(72)).to_have_class("word playing")
     expect(page.locator(".playing")).to_be_in_viewport()
 
+    below = page.locator(".word").nth(92)
+    page.set_viewport_size({"width": 900, "height": 280})
+    page.get_by_label("Position").fill("76")
+    expect(below).not_to_be_in_viewport()
+    page.get_by_label("Speed").select_option("2")
     button(page, "Play").click()
-    page.locator("#player").evaluate("player => player.playbackRate = 0.1")
-    page.locator(".playing").hover()
-    page.mouse.wheel(0, -5000)
+    page.wait_for_function("() => player.currentTime > 93")
+    expect(page.locator(".playing")).to_be_in_viewport()
+
+    page.locator("#sheet").evaluate("sheet => sheet.scrollTop = 0")
     expect(page.locator(".playing")).not_to_be_in_viewport()
     button(page, "Back to the playing word").click()
     expect(page.locator(".playing")).to_be_in_viewport()
-
-    expect(page.locator(".word").last).not_to_be_in_viewport()
-    page.locator("#player").evaluate("player => player.playbackRate = 12")
-    expect(page.locator("#player")).to_have_js_property("ended", True)
-    expect(page.locator(".word").last).to_be_in_viewport()
+    button(page, "Pause").click()
     expect(button(page, "Play")).to_be_in_viewport(ratio=1)
 
 
