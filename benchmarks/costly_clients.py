@@ -5,7 +5,7 @@ import base64
 import json
 import struct
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
 from itertools import repeat
 from typing import NamedTuple
@@ -109,6 +109,13 @@ async def leaves_long_heads_unfinished(target: Target) -> None:
     await _crowd(target, 300, b"GET /?" + b"x" * 500_000)
 
 
+async def opens_sockets_with_long_urls_and_no_key(target: Target) -> None:
+    for _ in range(200):
+        with suppress(ConnectionRefusedError):
+            async with socket(target._replace(key="wrong"), f"{LISTEN}&tag={'x' * 500_000}"):
+                pass
+
+
 async def sends_one_byte_chunks_without_the_key(target: Target) -> None:
     async with connection(target, head("POST", "/v1/listen", "wrong", "Transfer-Encoding: chunked")) as link:
         await link.send(b"1\r\nx\r\n" * 100_000, 100)
@@ -182,6 +189,7 @@ CLIENTS: list[Client] = [
     sends_endless_headers,
     opens_connections_and_never_finishes_a_head,
     leaves_long_heads_unfinished,
+    opens_sockets_with_long_urls_and_no_key,
     sends_one_byte_chunks_without_the_key,
     sends_endless_trailers,
     *[uploads_a_byte_a_second] * 4,

@@ -1,10 +1,12 @@
 """What a client can take before its key is checked: heads, pipelined requests and connections."""
 
+import gc
 import json
 import random
 import re
 import socket
 import time
+import tracemalloc
 from contextlib import ExitStack
 
 import pytest
@@ -20,6 +22,11 @@ pytestmark = pytest.mark.timeout(60)
 START = b"GET /health HTTP/1.1\r\nHost: 127.0.0.1\r\n"
 HEALTH = START + b"\r\n"
 CHUNKED = b"POST /v1/listen HTTP/1.1\r\nHost: 127.0.0.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+HANDSHAKE = (
+    b"GET /v1/listen?tag=%b HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %b\r\n"
+    b"Connection: Upgrade\r\n"
+    b"Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+)
 
 
 def dropped(server, reason):
@@ -182,3 +189,21 @@ def test_long_unfinished_heads_share_one_budget_which_spares_short_ones(monkeypa
         wait_until(lambda: dropped(server, "too_much_unfinished") == 3)
         short.sendall(b"\r\n")
         assert answer(short)[0] == 200
+
+
+def test_no_long_head_or_message_is_left_to_the_garbage_collector():
+    with running(api_key="key") as server:
+        gc.disable()
+        tracemalloc.start()
+        try:
+            for key in ("key", "wrong") * 4:
+                with server.connect() as client:
+                    client.sendall(HANDSHAKE % (b"x" * 400_000, key.encode()))
+                    if client.recv(12).endswith(b"101"):
+                        client.sendall(b"\x82\xff" + (2**20).to_bytes(8) + bytes(400_000))
+                    client.shutdown(socket.SHUT_WR)
+                    wait_for_close(client)
+            wait_until(lambda: tracemalloc.take_snapshot().statistics("lineno")[0].size < 800_000, seconds=5)
+        finally:
+            tracemalloc.stop()
+            gc.enable()

@@ -1,7 +1,9 @@
 """What a socket's messages may hold, and how fast they are taken."""
 
+import gc
 import json
 import time
+import tracemalloc
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -121,3 +123,20 @@ def test_a_message_that_never_ends_counts_as_silence():
         with pytest.raises(ConnectionClosed, match="NET-0001"):
             while socket.recv(20):
                 pass
+
+
+@pytest.mark.parametrize("path", [LISTEN, REALTIME])
+def test_a_long_message_is_freed_when_its_client_leaves_in_the_middle_of_it(path):
+    audio = pcm16(beeps(*[SENTENCE, 0.64] * 20, rate=16_000 if path == LISTEN else 24_000))
+    event = json.dumps({"type": "input_audio_buffer.append", "audio": base64_of(audio)})
+    with running() as server:
+        gc.disable()
+        tracemalloc.start()
+        try:
+            with server.socket(path) as socket:
+                socket.send(audio if path == LISTEN else event)
+            wait_until(lambda: server.metric("tachy_requests_total") == 1)
+            wait_until(lambda: max(one.size for one in tracemalloc.take_snapshot().traces) < len(audio), 5)
+        finally:
+            tracemalloc.stop()
+            gc.enable()

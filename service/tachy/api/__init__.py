@@ -1,1 +1,1 @@
-"""The server: a FastAPI app with one thin module for each wire protocol, and the web page."""
+"""The server: a Starlette app with one thin module for each wire protocol, and the web page."""

@@ -4,8 +4,8 @@ import importlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from fastapi import FastAPI
 from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
@@ -35,7 +35,7 @@ Handler = Callable[[Service, Request, Send], Awaitable[None]]
 _EXPOSED_HEADERS = ["x-request-id", "dg-request-id", "x-tachy-warning", "retry-after"]
 
 
-def create_app(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> FastAPI:
+def create_app(settings: ServerSettings, open_recognizer: Callable[[], Recognizer]) -> Starlette:
     """The app's lifespan opens the recognizer, in the background, and closes it.
 
     Whatever hosts the app finds its `Service` at `app.state.service`, to watch it and to drain it.
@@ -48,7 +48,7 @@ def create_app(settings: ServerSettings, open_recognizer: Callable[[], Recognize
     service = Service(settings, open_with_ffmpeg)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
         service.start()
         if service.peers.is_replacement:  # Connections wait for it, rather than be refused by it.
             await service.settled.wait()
@@ -67,14 +67,11 @@ def create_app(settings: ServerSettings, open_recognizer: Callable[[], Recognize
             expose_headers=_EXPOSED_HEADERS,
         )
         middleware.insert(0, cors)
-    app = FastAPI(
+    app = Starlette(
         routes=_routes(service),
         middleware=middleware,
         lifespan=lifespan,
         exception_handlers={HTTPException: _no_route},
-        openapi_url=None,  # FastAPI's own documentation pages load scripts from other hosts.
-        title="tachy",
-        version=version(),
     )
     app.state.service = service
     return app
@@ -139,7 +136,7 @@ async def _metrics(service: Service, request: Request, send: Send) -> None:
 
 
 async def _spec(service: Service, request: Request, send: Send) -> None:
-    await Json(openapi_spec(request.app.version))(request.scope, request.receive, send)
+    await Json(openapi_spec(version()))(request.scope, request.receive, send)
 
 
 async def _no_route(request: Request, error: Exception) -> Response:

@@ -27,6 +27,7 @@ class LiveChannel:
         self._opening: Future[Stream] = Future()
         self._fed_samples = self._unanswered_flushes = 0
         self._all_answered = asyncio.Event()
+        self._relay: asyncio.Task[None] | None = None
 
     @property
     def fed_seconds(self) -> float:
@@ -67,10 +68,14 @@ class LiveChannel:
     async def finish(self) -> None:
         """Returns when the last result, a flushed one, has been passed on."""
         self._stream.finish()
+        assert self._relay
         await self._relay
 
     def close(self) -> None:
         self._opening.add_done_callback(close_what_opened)
+        # These point back here, and a cycle would keep the stream's phrases until a collection.
+        self._relay = self.on_quiet = None
+        del self._on_result
 
     def _open_stream(self, options: StreamOptions) -> None:
         request, endpointing, interim = options

@@ -126,20 +126,23 @@ class Session:
                     )
         finally:
             self.service.sessions.remove(wind_up)
+            vars(self).clear()  # Its tasks and channels point back here, and the server collects rarely.
 
     async def _ending_of_conversation(self) -> Ending:
         try:
             await self._converse()
         except ExceptionGroup as group:
-            error = group.exceptions[0]
+            errors = list(group.exceptions)
+            group.__traceback__ = group.__context__ = None  # A cycle, which holds the message in hand.
         else:
             return self._ending or NORMAL
         finally:
             self._count_audio()
             self.release()
-        if isinstance(error, ClientLeft) or not self.exchange.status:
-            raise error
-        refusal = as_refusal(error, self.exchange.request_id)
+        del errors[1:]
+        if isinstance(errors[0], ClientLeft) or not self.exchange.status:
+            raise errors.pop()  # Under a name here, it would be in a cycle too.
+        refusal = as_refusal(errors.pop(), self.exchange.request_id)
         with suppress(ClientLeft, TimeoutError):
             async with asyncio.timeout(FAREWELL_SECONDS):
                 await self.send(self.error_message(refusal))

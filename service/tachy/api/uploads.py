@@ -27,7 +27,7 @@ MAX_FIELD_BYTES = 2**20
 MAX_PARTS = 8192
 """The longest lists of phrases and of replacements fit together."""
 FORM_OVERHEAD_BYTES = MAX_FIELD_BYTES + 256 * MAX_PARTS
-SLICE_BYTES, TURN_SECONDS = 32 * 2**10, 0.005
+SLICE_BYTES, TURN_SECONDS = 64 * 2**10, 0.005
 """A form that is slow to parse, as one of many parts is, takes turns with other clients."""
 _BYTES_A_PIECE = 256
 """What it takes to hold a piece of any size."""

@@ -60,7 +60,7 @@ class Connections(ServerState):
         else:
             limit = "connections open, for the descriptors that it may have (ulimit -n)"
         # From the larger group, so that a flood of either kind leaves the other alone.
-        oldest = next(iter(max(self._kept, self._awaited, key=len)))
+        oldest = next(iter(self._kept if len(self._kept) >= len(self._awaited) else self._awaited))
         self.turn_away(oldest, _full("too_many_connections", limit))
 
     def await_client(self, connection: Connection) -> None:

@@ -163,6 +163,7 @@ class HttpProtocol(HttpToolsProtocol):
         socket = self.transport.get_protocol()
         if isinstance(socket, SocketProtocol):
             socket.set_query(self._query)
+        self.parser = None  # type: ignore[assignment]  # Its cycle would keep the head until a collection.
 
     def _parse(self) -> None:
         unread = self._unread
@@ -206,7 +207,7 @@ class HttpProtocol(HttpToolsProtocol):
             if self._since_chunk > 2 * SLICE_BYTES:
                 raise Refusal(400, "invalid_request", "The body's trailers or chunk extensions are too long.")
         self._spend(CHUNK + (0 if self.cycle else size * BYTE_OF_NO_BODY))
-        super().data_received(self._take(size))
+        super().data_received(self._take(size))  # type: ignore[arg-type]  # The parser takes any buffer.
         self.headers.clear()
         return True
 

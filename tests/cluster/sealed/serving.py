@@ -125,6 +125,17 @@ def answer(connection):
     return response.status, response.read()
 
 
+def test_a_token_from_one_server_is_good_on_every_replica(served):
+    with running(api_key="secret") as elsewhere:
+        secret = elsewhere.openai("secret").realtime.client_secrets.create().value
+    for token in (secret, served.http.post("/v1/auth/grant").json()["access_token"]):
+        headers = {"Authorization": f"Bearer {token}"}
+        assert {served.http.get("/v1/models", headers=headers).status_code for _ in range(10)} == {200}
+        with served.socket(LISTEN, subprotocols=["bearer", token]) as socket:
+            command(socket, "CloseStream")
+            assert read_to_close(socket)[1].code == 1000
+
+
 def test_transcripts_equal_a_single_server_over_http(served, single):
     expected = texts(single)
     assert len(set(expected)) == len(FILES)

@@ -2,19 +2,21 @@
 
 import re
 
-from tachy.boosting.booster import MAX_PHRASE_CHARACTERS
+from tachy.boosting.booster import MAX_PHRASE_CHARACTERS, MAX_PHRASES
 
 MAX_PROMPT_PHRASE_WORDS = 4
+MAX_PROMPT_BREAKS = 4 * MAX_PHRASES
+"""What follows is one long part."""
 _PHRASE_BREAK = re.compile(r"[,;:\n\u3001\u3002\uff0c]|[.?!](?:\s|$)")
 
 
 def prompt_phrases(prompt: str, warnings: list[str]) -> list[str]:
     """A transducer reads no prompt, but the usual one is a list of names and terms, which can be boosted."""
-    parts = [part.strip() for part in _PHRASE_BREAK.split(prompt) if part.strip()]
+    parts = [part.strip() for part in _PHRASE_BREAK.split(prompt, MAX_PROMPT_BREAKS) if part.strip()]
     phrases = [
         part
         for part in parts
-        if len(part.split()) <= MAX_PROMPT_PHRASE_WORDS and len(part) <= MAX_PHRASE_CHARACTERS
+        if len(part) <= MAX_PHRASE_CHARACTERS and len(part.split()) <= MAX_PROMPT_PHRASE_WORDS
     ]
     if len(phrases) < len(parts):
         warnings.append(
