@@ -1,6 +1,7 @@
 """Files on the page: what they give, and that no failure takes a transcript away."""
 
 import re
+import threading
 
 import pytest
 from playwright.sync_api import expect
@@ -8,7 +9,7 @@ from playwright.sync_api import expect
 from support.browser import button, choose, downloaded, drop, text_of, transcribe, visit
 from support.recordings import plain
 from support.servers import running, wait_until
-from support.tones import SENTENCE, beeps
+from support.tones import SENTENCE, BeepBackend, beeps
 
 TEXT = f"{SENTENCE} <b>hotel</b> café"
 KEY = "k(e)y/="
@@ -121,6 +122,22 @@ def test_a_wrong_key_is_named_at_once_and_a_file_waits_for_the_right_one(browser
             expect(page.locator("#notes")).to_contain_text("The server is busy")
         expect(page.get_by_role("status")).to_contain_text("6 words")
         expect(page.get_by_label("Speakers")).to_be_hidden()
+
+
+def test_a_file_waits_for_a_server_that_is_still_loading(browser, talk):
+    loaded = threading.Event()
+
+    def load():
+        loaded.wait(300)
+        return BeepBackend().recognizer()
+
+    with running(load, wait=False) as server, visit(browser, server) as page:
+        choose(page, "talk.wav", talk)
+        expect(page.get_by_role("alert")).to_contain_text("loading its model")
+        expect(page.locator("#doing")).to_have_text("Waiting for the server")
+        loaded.set()
+        expect(page.get_by_role("status")).to_contain_text("6 words")
+        expect(page.get_by_role("alert")).to_be_hidden()
 
 
 def test_a_reload_keeps_the_words_and_takes_the_file_back(page, talk):

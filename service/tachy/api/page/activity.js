@@ -21,11 +21,14 @@ function progressOf({ state, uploaded, heardUntil, duration }) {
     case "uploading":
       return [`Uploading: ${Math.floor(100 * uploaded)}%`, uploaded];
     case "hearing":
-      return [heard ? `Transcribing: ${heard}` : `Transcribing${duration ? ` ${clock(duration)} of audio` : ""}`, fraction];
+      return [
+        heard ? `Transcribing: ${heard}` : `Transcribing${duration ? ` ${clock(duration)} of audio` : ""}`,
+        fraction,
+      ];
     case "listening":
       return ["Listening", microphoneLevel()];
     default:
-      return [heard ? `Finishing: ${heard}` : "Finishing", fraction];
+      return ["Finishing", fraction];
   }
 }
 

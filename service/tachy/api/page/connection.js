@@ -25,7 +25,8 @@ export async function checkConnection() {
   Object.assign(connection, found);
   clearTimeout(retry);
   if (found.state === "ready") waiters.splice(0).forEach((resume) => resume());
-  else if (found.state === "down" || found.state === "starting") retry = setTimeout(checkConnection, RETRY_MS);
+  else if (found.state === "down" || found.state === "starting")
+    retry = setTimeout(checkConnection, RETRY_MS);
   changed();
   return found.state === "ready";
 }

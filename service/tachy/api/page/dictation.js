@@ -30,7 +30,9 @@ async function dictate() {
   if (!(await checkConnection())) return askForKeyIfNeeded();
   $("player").pause();
   const microphone = await openMicrophone();
-  const transcript = add(new Transcript({ title: nextTitle(), spoken: true, state: "listening", onlyCopy: true }));
+  const transcript = add(
+    new Transcript({ title: nextTitle(), spoken: true, state: "listening", onlyCopy: true }),
+  );
   current = { microphone, transcript };
   show(transcript);
   const recorded = microphone.ended.then((audio) => {
@@ -60,7 +62,9 @@ async function dictate() {
 }
 
 function nextTitle() {
-  const numbers = library.transcripts.filter(({ spoken }) => spoken).map(({ title }) => Number(title.split(" ")[1]));
+  const numbers = library.transcripts
+    .filter(({ spoken }) => spoken)
+    .map(({ title }) => Number(title.split(" ")[1]));
   return `Recording ${Math.max(0, ...numbers) + 1}`;
 }
 

@@ -20,10 +20,13 @@ function textOf(transcript) {
 async function subtitlesOf(transcript, format) {
   const paragraphs = paragraphsOf(transcript);
   const words = paragraphs.flatMap(({ speaker, words }) =>
-    words.map(({ word, start, end }) => ({ word, start, end, speaker: speaker?.number })));
+    words.map(({ word, start, end }) => ({ word, start, end, speaker: speaker?.number })),
+  );
   const names = Object.fromEntries([...transcript.cast().values()].map(({ number, name }) => [number, name]));
   const laidOut = await ask("subtitles", { format, words, names }).catch(() => null);
-  transcript.warnings = transcript.warnings.filter((warning) => warning !== PLAINER).concat(laidOut ? [] : PLAINER);
+  transcript.warnings = transcript.warnings
+    .filter((warning) => warning !== PLAINER)
+    .concat(laidOut ? [] : PLAINER);
   changed();
   return laidOut ?? plainSubtitles(paragraphs, format);
 }

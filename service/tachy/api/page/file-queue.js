@@ -12,9 +12,11 @@ import { Transcript } from "./transcript.js";
 import { transcribeFile } from "./upload.js";
 
 const BUSY_RETRY_MS = 3000;
-const SERVER_GONE = "The server went away while it had this recording. Once it is back, press Transcribe again.";
-const CONNECTION_BROKE = "The connection broke, though the server is up. Press Transcribe again. If it breaks "
-  + "again, the file may have been moved, or be too large or too slow for a proxy on the way.";
+const SERVER_GONE =
+  "The server went away while it had this recording. Once it is back, press Transcribe again.";
+const CONNECTION_BROKE =
+  "The connection broke, though the server is up. Press Transcribe again. If it breaks " +
+  "again, the file may have been moved, or be too large or too slow for a proxy on the way.";
 
 let running = false;
 
@@ -26,7 +28,8 @@ export function enqueue(sources) {
   const options = connection.model && chosenOptions(); // There are no controls until the model is known.
   const added = sources.map(({ audio, ...fields }) => {
     const transcript = new Transcript({ ...fields, options });
-    transcript.work.signal.onabort = () => transcript.underWay && transcript.enter("stopped", "You cancelled this transcript.");
+    transcript.work.signal.onabort = () =>
+      transcript.underWay && transcript.enter("stopped", "You cancelled this transcript.");
     attachAudio(transcript, audio);
     return add(transcript);
   });

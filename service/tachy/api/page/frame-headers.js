@@ -29,7 +29,8 @@ export function mp3Header(bytes, at) {
 // An encoder's notes may fill an MP3's first frame. Returns the samples that they say to leave out, or null.
 export function mp3Delay(bytes, at, { channels, samples }) {
   const notes = at + 4 + (samples === 1152 ? [17, 32] : [9, 17])[channels - 1];
-  if (!["Xing", "Info"].includes(textAt(bytes, notes, 4))) return textAt(bytes, at + 36, 4) === "VBRI" ? 0 : null;
+  if (!["Xing", "Info"].includes(textAt(bytes, notes, 4)))
+    return textAt(bytes, at + 36, 4) === "VBRI" ? 0 : null;
   if (!/^(LAME|Lav[fc])/.test(textAt(bytes, notes + 120, 4))) return 0;
   return (bytes[notes + 141] << 4) + (bytes[notes + 142] >> 4) + MP3_DECODER_DELAY;
 }

@@ -5,7 +5,8 @@ import { aacHeader, mp3Delay, mp3Header, textAt } from "./frame-headers.js";
 const PIECE_BYTES = 2 ** 21;
 const LONGEST_FRAME = 2 ** 13;
 
-const pieceOf = async (blob, start) => new Uint8Array(await blob.slice(start, start + PIECE_BYTES).arrayBuffer());
+const pieceOf = async (blob, start) =>
+  new Uint8Array(await blob.slice(start, start + PIECE_BYTES).arrayBuffer());
 
 // Resolves to null for any other kind of file, and for one whose sample rate changes.
 export async function findFrames(blob) {
@@ -28,7 +29,10 @@ export async function findFrames(blob) {
     while (at < bytes.length - (isLast ? 0 : 2 * LONGEST_FRAME)) {
       const frame = headerAt(bytes, at);
       // After a tag or damage, two headers in a row show where the frames go on.
-      inStep = frame && at + frame.size <= bytes.length && (inStep || headerAt(bytes, at + frame.size)?.rate === frame.rate);
+      inStep =
+        frame &&
+        at + frame.size <= bytes.length &&
+        (inStep || headerAt(bytes, at + frame.size)?.rate === frame.rate);
       if (inStep && frame.rate !== first.rate) return null;
       if (inStep) {
         frames.offsets.push(position + at + frame.skipped);

@@ -7,8 +7,10 @@ import { library, remove } from "./library.js";
 import { attachAudio } from "./playable.js";
 import { clock, counted, languageName, stateOf } from "./wording.js";
 
-const SILENT_FILE = "No speech was heard in this file. If it should have some, check that it is not silent or very faint.";
-const SILENT_MICROPHONE = "No speech was heard. Check that the browser uses the right microphone, and that it is not muted.";
+const SILENT_FILE =
+  "No speech was heard in this file. If it should have some, check that it is not silent or very faint.";
+const SILENT_MICROPHONE =
+  "No speech was heard. Check that the browser uses the right microphone, and that it is not muted.";
 const UNPLAYABLE = "This browser cannot play the file's format, so its words cannot be played here.";
 
 let notesShown = "";
@@ -40,7 +42,8 @@ function render() {
   setText($("title"), transcript.title);
   setText($("status"), factsOf(transcript).filter(Boolean).join(" · "));
   const notes = notesOf(transcript);
-  if (notes.join() !== notesShown) $("notes").replaceChildren(...notes.map((note) => element("li", {}, note)));
+  if (notes.join() !== notesShown)
+    $("notes").replaceChildren(...notes.map((note) => element("li", {}, note)));
   notesShown = notes.join();
   const ended = !transcript.underWay;
   setShown($("attach"), ended && !transcript.audio);
@@ -59,7 +62,11 @@ $("again").onclick = () => {
 };
 $("remove").onclick = () => {
   const { title, words, onlyCopy } = library.shown;
-  if ((words.length || onlyCopy) && !confirm(`Remove ${title}${onlyCopy ? " and its audio" : ""} from this page?`)) return;
+  if (
+    (words.length || onlyCopy) &&
+    !confirm(`Remove ${title}${onlyCopy ? " and its audio" : ""} from this page?`)
+  )
+    return;
   remove(library.shown);
   if (!library.shown) $("choose").focus();
 };

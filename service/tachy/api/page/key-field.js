@@ -6,7 +6,11 @@ import { $, setText } from "./dom.js";
 import { setKey } from "./requests.js";
 
 const TYPING_PAUSE_MS = 400;
-const VERDICTS = { locked: "This server needs its API key.", wrongKey: "That key is wrong.", ready: "The key is right." };
+const VERDICTS = {
+  locked: "This server needs its API key.",
+  wrongKey: "That key is wrong.",
+  ready: "The key is right.",
+};
 
 let typing = null;
 

@@ -28,7 +28,8 @@ function render() {
   }
   for (const transcript of transcripts) {
     const button = rows.get(transcript) ?? addRow(transcript);
-    const length = transcript.state === "done" && transcript.duration ? `${clock(transcript.duration)} · ` : "";
+    const length =
+      transcript.state === "done" && transcript.duration ? `${clock(transcript.duration)} · ` : "";
     setText(button.lastChild, length + stateOf(transcript));
     button.ariaCurrent = transcript === shown;
     button.dataset.state = transcript.underWay ? "busy" : transcript.state;

@@ -2,13 +2,18 @@
 
 import { Refused, Unreachable, askJson, hasKey } from "./requests.js";
 
-const REFUSED = "The server refused the stream. It may be full, the phrases may be too long, or a proxy may not pass WebSockets.";
+const REFUSED =
+  "The server refused the stream. It may be full, the phrases may be too long, or a proxy may not pass WebSockets.";
 
 // The socket's names for the page's options.
 function parameters([name, value]) {
   if (name === "keywords[]") return [["keyterm", value]];
   if (name === "numbers") return [["numerals", "true"]];
-  if (name === "speakers") return [["diarize", "true"], [name, value]];
+  if (name === "speakers")
+    return [
+      ["diarize", "true"],
+      [name, value],
+    ];
   return [[name, value]];
 }
 
@@ -22,7 +27,10 @@ export async function transcribeLive(microphone, options, { signal, onWords }) {
   const url = new URL("v1/listen", location.href);
   url.protocol = url.protocol.replace("http", "ws");
   url.search = new URLSearchParams([
-    ["encoding", "linear16"], ["sample_rate", microphone.rate], ["interim_results", "true"], ["punctuate", "true"],
+    ["encoding", "linear16"],
+    ["sample_rate", microphone.rate],
+    ["interim_results", "true"],
+    ["punctuate", "true"],
     ...options.flatMap(parameters),
   ]);
   const offered = await subprotocols();
@@ -42,7 +50,10 @@ export async function transcribeLive(microphone, options, { signal, onWords }) {
     if (message.type === "Metadata") warnings = (message.warnings ?? []).map((warning) => warning.message);
     if (message.type !== "Results") return;
     const { words } = message.channel.alternatives[0];
-    onWords(words.map(({ punctuated_word: word, start, end, speaker }) => ({ word, start, end, speaker })), message.is_final);
+    onWords(
+      words.map(({ punctuated_word: word, start, end, speaker }) => ({ word, start, end, speaker })),
+      message.is_final,
+    );
   };
   return new Promise((resolve, reject) => {
     socket.onclose = ({ code }) => (code === 1000 ? resolve(warnings) : reject(failure));

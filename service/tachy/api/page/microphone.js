@@ -2,14 +2,19 @@
 
 const REASONS = {
   NotFoundError: "No microphone was found. Connect one, and press Speak again.",
-  NotAllowedError: "The browser keeps the microphone from this page. Allow it in the site's settings, and press Speak again.",
-  NotReadableError: "The microphone would not start. Close any other program that uses it, and press Speak again.",
+  NotAllowedError:
+    "The browser keeps the microphone from this page. Allow it in the site's settings, and press Speak again.",
+  NotReadableError:
+    "The microphone would not start. Close any other program that uses it, and press Speak again.",
 };
 
 async function openDevice() {
-  if (!navigator.mediaDevices) throw new Error("Browsers give the microphone only to pages on localhost or HTTPS.");
+  if (!navigator.mediaDevices)
+    throw new Error("Browsers give the microphone only to pages on localhost or HTTPS.");
   try {
-    return await navigator.mediaDevices.getUserMedia({ audio: { echoCancellation: false, noiseSuppression: false } });
+    return await navigator.mediaDevices.getUserMedia({
+      audio: { echoCancellation: false, noiseSuppression: false },
+    });
   } catch (error) {
     const devices = await navigator.mediaDevices.enumerateDevices();
     const name = devices.some(({ kind }) => kind === "audioinput") ? error.name : "NotFoundError";
@@ -30,7 +35,9 @@ export async function openMicrophone() {
     throw new Error("The page could not load its recorder from the server. Press Speak again.");
   });
   const capture = new AudioWorkletNode(context, "capture", {
-    numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit",
+    numberOfOutputs: 0,
+    channelCount: 1,
+    channelCountMode: "explicit",
   });
   context.createMediaStreamSource(media).connect(capture);
   const stop = () => capture.port.postMessage("stop");

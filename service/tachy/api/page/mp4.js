@@ -16,9 +16,19 @@ function box(type, ...parts) {
 const descriptor = (tag, ...bytes) => [tag, bytes.length, ...bytes];
 
 function description({ codec, setup, rate, channels }) {
-  const decoder = descriptor(4, codec, 0x15, ...Array(11).fill(0), ...(setup.length ? descriptor(5, ...setup) : []));
+  const decoder = descriptor(
+    4,
+    codec,
+    0x15,
+    ...Array(11).fill(0),
+    ...(setup.length ? descriptor(5, ...setup) : []),
+  );
   const stream = descriptor(3, 0, 1, 0, ...decoder, ...descriptor(6, 2));
-  const entry = box("mp4a", [0, 1, 0, 0, channels * 0x10000 + 16, 0, rate * 0x10000], box("esds", [0], new Uint8Array(stream)));
+  const entry = box(
+    "mp4a",
+    [0, 1, 0, 0, channels * 0x10000 + 16, 0, rate * 0x10000],
+    box("esds", [0], new Uint8Array(stream)),
+  );
   return box("stsd", [0, 1], entry);
 }
 
@@ -32,7 +42,11 @@ function movie(frames, start) {
     box("stts", [0, 1, count, samples]),
     box("stsc", [0, 1, 1, 1, 1]),
     box("stsz", [0, 0, count], sizes),
-    box("stco", [0, count], offsets.map((offset) => start + offset)),
+    box(
+      "stco",
+      [0, count],
+      offsets.map((offset) => start + offset),
+    ),
   );
   const media = box(
     "mdia",
@@ -46,7 +60,12 @@ function movie(frames, start) {
     box("edts", box("elst", [0, 1, length - delay, delay, 0x10000])),
     media,
   );
-  const header = box("mvhd", [0, 0, 0, rate, length - delay, 0x10000, 0x1000000, 0, 0], UNIT_MATRIX, [0, 0, 0, 0, 0, 0, 2]);
+  const header = box(
+    "mvhd",
+    [0, 0, 0, rate, length - delay, 0x10000, 0x1000000, 0, 0],
+    UNIT_MATRIX,
+    [0, 0, 0, 0, 0, 0, 2],
+  );
   return box("moov", header, track);
 }
 

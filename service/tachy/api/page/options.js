@@ -16,7 +16,9 @@ export function chosenOptions() {
     ["numbers", $("numbers").checked && "digits"],
     ["redact", $("redact").checked && "numbers"],
   ];
-  const phrases = $("phrases").value.split(",").map((phrase) => ["keywords[]", phrase.trim()]);
+  const phrases = $("phrases")
+    .value.split(",")
+    .map((phrase) => ["keywords[]", phrase.trim()]);
   return [...choices.filter(([id]) => offered(id)), ...phrases].filter(([, value]) => value);
 }
 
@@ -30,7 +32,10 @@ function render() {
   }
   const chosen = $("language").value;
   const named = languages.map((value) => element("option", { value }, languageName(value)));
-  $("language").replaceChildren($("language").options[0], ...named.sort((a, b) => a.text.localeCompare(b.text)));
+  $("language").replaceChildren(
+    $("language").options[0],
+    ...named.sort((a, b) => a.text.localeCompare(b.text)),
+  );
   $("language").value = languages.includes(chosen) ? chosen : "";
 }
 

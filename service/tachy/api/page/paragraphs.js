@@ -10,9 +10,11 @@ const UNSPACED = /^[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}$/; // Chinese an
 
 export const endsSentence = ({ word }) => SENTENCE_END.test(word) && !TITLE.test(word);
 
-export const spaceBetween = (before, after) => (!before || UNSPACED.test(before.word.at(-1) + after.word[0]) ? "" : " ");
+export const spaceBetween = (before, after) =>
+  !before || UNSPACED.test(before.word.at(-1) + after.word[0]) ? "" : " ";
 
-export const joinWords = (words) => words.map((word, index) => spaceBetween(words[index - 1], word) + word.word).join("");
+export const joinWords = (words) =>
+  words.map((word, index) => spaceBetween(words[index - 1], word) + word.word).join("");
 
 function breaksBefore({ words }, word) {
   const pause = word.start - words.at(-1).end;
@@ -25,7 +27,8 @@ function breaksBefore({ words }, word) {
 export function place(paragraphs, word, cast) {
   const last = paragraphs.at(-1);
   const speaker = cast.get(word.speaker) ?? last?.speaker;
-  if (!last || speaker?.name !== last.speaker?.name || breaksBefore(last, word)) paragraphs.push({ speaker, words: [] });
+  if (!last || speaker?.name !== last.speaker?.name || breaksBefore(last, word))
+    paragraphs.push({ speaker, words: [] });
   paragraphs.at(-1).words.push(word);
   return paragraphs.at(-1);
 }

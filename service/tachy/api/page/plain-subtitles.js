@@ -22,8 +22,15 @@ function cuesOf({ speaker, words }, format) {
   for (const word of words) {
     const cue = cues.at(-1);
     const line = cue?.lines.at(-1);
-    const fits = cue && (cue.lines.length === 1 ? label : "").length + joinWords([...line, word]).length <= LINE_CHARACTERS;
-    if (!cue || endsSentence(line.at(-1)) || word.end - cue.start > LONGEST_CUE_SECONDS || (!fits && cue.lines.length === 2)) {
+    const fits =
+      cue &&
+      (cue.lines.length === 1 ? label : "").length + joinWords([...line, word]).length <= LINE_CHARACTERS;
+    if (
+      !cue ||
+      endsSentence(line.at(-1)) ||
+      word.end - cue.start > LONGEST_CUE_SECONDS ||
+      (!fits && cue.lines.length === 2)
+    ) {
       cues.push({ speaker, label, start: word.start, lines: [[word]] });
     } else if (fits) line.push(word);
     else cue.lines.push([word]);
@@ -36,7 +43,10 @@ export function plainSubtitles(paragraphs, format) {
   const escaped = (text) => text.replace(/[<>{}&]/g, (mark) => ESCAPES[format][mark] ?? mark);
   const cues = paragraphs.flatMap((paragraph) => cuesOf(paragraph, format));
   const blocks = cues.map(({ speaker, label, start, end, lines }, index) => {
-    const until = Math.min(Math.max(end, start + COMFORTABLE_CUE_SECONDS), cues[index + 1]?.start ?? Infinity);
+    const until = Math.min(
+      Math.max(end, start + COMFORTABLE_CUE_SECONDS),
+      cues[index + 1]?.start ?? Infinity,
+    );
     const times = `${stamp(start, format)} --> ${stamp(Math.max(until, start + 0.001), format)}`;
     const text = escaped(label + lines.map(joinWords).join("\n"));
     if (format === "srt") return `${index + 1}\n${times}\n${text}\n\n`;

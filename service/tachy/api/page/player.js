@@ -34,7 +34,10 @@ function playingWord() {
 }
 
 function showPosition(jumped = false) {
-  const [now, length] = [player.currentTime, loaded.transcript?.duration ?? loaded.transcript?.heardUntil ?? 0];
+  const [now, length] = [
+    player.currentTime,
+    loaded.transcript?.duration ?? loaded.transcript?.heardUntil ?? 0,
+  ];
   setText($("position"), clock(now));
   setText($("length"), clock(length));
   Object.assign($("seek"), { max: length, value: now, ariaValueText: `${clock(now)} of ${clock(length)}` });

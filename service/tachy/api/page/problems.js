@@ -4,9 +4,16 @@ import { changed, onChange } from "./changes.js";
 import { connection } from "./connection.js";
 import { $, setShown, setText } from "./dom.js";
 
-const DOWN = "The server cannot be reached. Check that it is running. The page keeps trying, and your transcripts stay here.";
+const DOWN =
+  "The server cannot be reached. Check that it is running. The page keeps trying, and your transcripts stay here.";
 const STARTING = "The server is loading its model. Files that you add will wait for it.";
-const LABELS = { connecting: "Connecting…", starting: "Starting…", down: "Not connected", locked: "Needs a key", wrongKey: "Needs a key" };
+const LABELS = {
+  connecting: "Connecting…",
+  starting: "Starting…",
+  down: "Not connected",
+  locked: "Needs a key",
+  wrongKey: "Needs a key",
+};
 
 let problems = [];
 

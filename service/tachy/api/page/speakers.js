@@ -15,7 +15,13 @@ export function paint(target, speaker) {
 
 export function nameButton(speaker, properties) {
   const onclick = () => askForName(library.shown, speaker);
-  const button = element("button", { type: "button", className: "speaker", title: "Rename", onclick, ...properties });
+  const button = element("button", {
+    type: "button",
+    className: "speaker",
+    title: "Rename",
+    onclick,
+    ...properties,
+  });
   button.append(element("bdi", {}, speaker.name));
   return paint(button, speaker);
 }
@@ -26,7 +32,12 @@ function askForName(transcript, { name, number }) {
   $("rename").onsubmit = (event) => {
     event.preventDefault();
     $("rename").close();
-    transcript.rename(name, $("name").value.replace(/[\s\p{Cc}]+/gu, " ").trim());
+    transcript.rename(
+      name,
+      $("name")
+        .value.replace(/[\s\p{Cc}]+/gu, " ")
+        .trim(),
+    );
     changed();
     // The button that had the focus is made anew.
     queueMicrotask(() => ($("cast").children[place] ?? $("sheet")).focus({ preventScroll: true }));
@@ -39,7 +50,9 @@ function render() {
   const speakers = [...new Set(library.shown?.cast().values())];
   if (JSON.stringify(speakers) === castShown) return;
   castShown = JSON.stringify(speakers);
-  $("cast").replaceChildren(...speakers.map((speaker) => nameButton(speaker, { ariaLabel: `Rename ${speaker.name}` })));
+  $("cast").replaceChildren(
+    ...speakers.map((speaker) => nameButton(speaker, { ariaLabel: `Rename ${speaker.name}` })),
+  );
 }
 
 $("keep-name").onclick = () => $("rename").close();

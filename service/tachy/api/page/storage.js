@@ -13,12 +13,24 @@ function packed(transcript) {
   const fields = Object.fromEntries(KEPT.map((name) => [name, transcript[name]]));
   const words = [...transcript.words, ...transcript.tentative.map((word) => ({ ...word, unsure: true }))];
   // As arrays, three times as many words fit.
-  fields.words = words.map(({ word, start, end, speaker, unsure }) => [word, start, end, speaker, unsure ? 1 : 0]);
+  fields.words = words.map(({ word, start, end, speaker, unsure }) => [
+    word,
+    start,
+    end,
+    speaker,
+    unsure ? 1 : 0,
+  ]);
   return { ...fields, ...(transcript.underWay && CUT_SHORT) };
 }
 
 function unpacked(fields) {
-  const words = fields.words.map(([word, start, end, speaker, unsure]) => ({ word, start, end, speaker, unsure }));
+  const words = fields.words.map(([word, start, end, speaker, unsure]) => ({
+    word,
+    start,
+    end,
+    speaker,
+    unsure,
+  }));
   return new Transcript({ ...fields, words });
 }
 
@@ -47,7 +59,8 @@ export function restore() {
 }
 
 addEventListener("beforeunload", (event) => {
-  if (!save() || library.transcripts.some(({ underWay, onlyCopy }) => underWay || onlyCopy)) event.preventDefault();
+  if (!save() || library.transcripts.some(({ underWay, onlyCopy }) => underWay || onlyCopy))
+    event.preventDefault();
 });
 // A phone may discard a hidden tab without a word.
 document.addEventListener("visibilitychange", save);

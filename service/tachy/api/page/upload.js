@@ -5,7 +5,8 @@ import { Refused, Unreachable, authorization, failureOf } from "./requests.js";
 // Resolves to the stream's last event, after giving the words to `onWords` as they come.
 export function transcribeFile(audio, options, { signal, onUpload, onWords }) {
   const form = new FormData();
-  for (const field of [["stream", "true"], ["timestamp_granularities[]", "word"], ...options]) form.append(...field);
+  for (const field of [["stream", "true"], ["timestamp_granularities[]", "word"], ...options])
+    form.append(...field);
   form.append("file", audio, "recording");
   const request = new XMLHttpRequest();
   request.open("POST", "v1/audio/transcriptions");
@@ -29,7 +30,9 @@ export function transcribeFile(audio, options, { signal, onUpload, onWords }) {
     request.onloadend = () => {
       readEvents();
       const { status, responseText } = request;
-      reject(signal.reason ?? (status && status !== 200 ? failureOf(status, responseText) : new Unreachable()));
+      reject(
+        signal.reason ?? (status && status !== 200 ? failureOf(status, responseText) : new Unreachable()),
+      );
     };
     signal.addEventListener("abort", () => request.abort());
     request.send(form);

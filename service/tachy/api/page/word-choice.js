@@ -13,7 +13,8 @@ function onNextLine(span, step) {
     const box = spans[index].getBoundingClientRect();
     if (Math.abs(box.top - from.top) < from.height / 2) continue;
     if (bestBox && Math.abs(box.top - bestBox.top) >= from.height / 2) break;
-    if (!bestBox || Math.abs(box.left - from.left) < Math.abs(bestBox.left - from.left)) [best, bestBox] = [spans[index], box];
+    if (!bestBox || Math.abs(box.left - from.left) < Math.abs(bestBox.left - from.left))
+      [best, bestBox] = [spans[index], box];
   }
   return best;
 }

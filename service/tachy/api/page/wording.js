@@ -20,8 +20,12 @@ export function languageName(code) {
 }
 
 const STATES = {
-  waiting: "Waiting", uploading: "Uploading", hearing: "Transcribing", listening: "Listening",
-  finishing: "Finishing", refused: "Not transcribed",
+  waiting: "Waiting",
+  uploading: "Uploading",
+  hearing: "Transcribing",
+  listening: "Listening",
+  finishing: "Finishing",
+  refused: "Not transcribed",
 };
 
 export function stateOf({ state, words }) {

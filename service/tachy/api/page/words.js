@@ -31,7 +31,11 @@ function append(transcript, cast) {
   for (const word of transcript.words.slice(spans.length)) {
     const { speaker, words } = place(drawn.paragraphs, word, cast);
     if (words.length === 1) newParagraph(speaker, word.start);
-    const span = element("span", { className: word.unsure ? "word unsure" : "word", index: spans.length }, word.word);
+    const span = element(
+      "span",
+      { className: word.unsure ? "word unsure" : "word", index: spans.length },
+      word.word,
+    );
     lastText().append(spaceBetween(words.at(-2), word), span);
     spans.push(span);
   }
@@ -71,7 +75,8 @@ function render() {
     spans[focused]?.focus({ preventScroll: true });
   }
   // A file is read from its start, and speech is watched at its end.
-  if (["listening", "finishing"].includes(transcript.state) && (atTheEnd || switched)) sheet.scrollTop = sheet.scrollHeight;
+  if (["listening", "finishing"].includes(transcript.state) && (atTheEnd || switched))
+    sheet.scrollTop = sheet.scrollHeight;
 }
 
 // The whole transcript is one stop for the Tab key: this word.
