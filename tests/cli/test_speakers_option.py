@@ -23,7 +23,7 @@ PARAGRAPHS = [f"[Speaker {speaker}] {TURN}" for speaker in (0, 1, 0)]
 @pytest.fixture
 def call(workspace, monkeypatch):
     monkeypatch.setattr(recognizer, "load", lambda *_, **__: BeepBackend(voiced=True).recognizer())
-    Path("call.wav").write_bytes(plain(np.concatenate([said_by(n, beeps(TURN, 0.48)) for n in (1, 0, 1)])))
+    Path("call.wav").write_bytes(plain(np.concatenate([said_by(n, beeps(TURN, 0.96)) for n in (1, 0, 1)])))
     return "call.wav"
 
 
