@@ -83,7 +83,8 @@ def costs(words: int, work, rounds: int) -> dict:
     def cost(options: dict) -> float:
         return microseconds_each(words / 1000, partial(work, options)) / 1000
 
-    work(FILTERS)
+    for options in CHOICES.values():
+        work(options)
     bare, shares = [cost({})], {name: [] for name in CHOICES}
     for _ in range(rounds):
         for name, options in CHOICES.items():

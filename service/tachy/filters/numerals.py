@@ -64,7 +64,7 @@ class Numerals(Glossary[Numeral | None]):
 
     def counted(self, words: Sequence[Word]) -> list[int]:
         """The places of the words that are numbers where they stand."""
-        return [place for place in self.places(words) if self._counts(words, place)]
+        return [place for place, word in enumerate(words) if self[word[0]] and self._counts(words, place)]
 
     def may_be_digit(self, word: Word) -> bool:
         return self[word.word] is not None or plain(word.word) in HOMOPHONES

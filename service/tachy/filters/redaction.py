@@ -74,7 +74,7 @@ class RedactionFilter:
 
     def _hidden(self, words: list[Word], before: Sequence[Word]) -> list[int]:
         heard, offset, counted = self._with_earlier(words, before)
-        if sum([self.interest(heard[place][0]) for place in counted]) < GROUP_DIGITS:
+        if not counted or sum([self.interest(heard[place][0]) for place in counted]) < GROUP_DIGITS:
             return []
         found = chains(heard, counted, self._numerals)
         return [place - offset for chain in found for place in chain.hidden(heard) if place >= offset]

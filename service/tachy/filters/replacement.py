@@ -23,15 +23,18 @@ Pairs = tuple[tuple[str, str], ...]
 
 def checked_replacements(replace: Mapping[str, str] | Pairs | None) -> Pairs:
     pairs = tuple(replace.items()) if isinstance(replace, Mapping) else () if replace is None else replace
-    if not isinstance(pairs, tuple) or not all(_is_pair_of_texts(pair) for pair in pairs):
-        raise OptionError('replace is a dict from text to text, such as {"gonna": "going to"}.')
-    if len(pairs) > MAX_REPLACEMENTS:
-        raise OptionError(f"There are {len(pairs):,} replacements. Give at most {MAX_REPLACEMENTS:,}.")
-    return _with_checked_texts(pairs)
+    try:
+        return _checked(pairs)
+    except TypeError:  # What cannot be hashed is no tuple of texts either.
+        raise OptionError('replace is a dict from text to text, such as {"gonna": "going to"}.') from None
 
 
 @lru_cache(16)  # A server gets the same list with every request.
-def _with_checked_texts(pairs: Pairs) -> Pairs:
+def _checked(pairs: Pairs) -> Pairs:
+    if not isinstance(pairs, tuple) or not all(map(_is_pair_of_texts, pairs)):
+        raise TypeError
+    if len(pairs) > MAX_REPLACEMENTS:
+        raise OptionError(f"There are {len(pairs):,} replacements. Give at most {MAX_REPLACEMENTS:,}.")
     for old, new in pairs:
         if max(len(old), len(new)) > MAX_CHARACTERS:
             raise OptionError(

@@ -1,8 +1,6 @@
 """What the filters that rewrite words have in common."""
 
 from collections.abc import Callable, Sequence
-from itertools import compress
-from operator import itemgetter
 from typing import TypeVar
 
 from tachy.text.transcript import SEGMENT_PAUSE_SECONDS, Word
@@ -15,7 +13,6 @@ MARKS = (
 REMEMBERED_WORDS = 50_000
 
 Meaning = TypeVar("Meaning")
-_text = itemgetter(0)
 
 
 class Glossary(dict[str, Meaning]):
@@ -34,7 +31,7 @@ class Glossary(dict[str, Meaning]):
 
     def places(self, words: Sequence[Word]) -> list[int]:
         """Where the words that mean something stand."""
-        return list(compress(range(len(words)), map(self.__getitem__, map(_text, words))))
+        return [place for place, word in enumerate(words) if self[word[0]]]
 
 
 def word_set(text: str) -> frozenset[str]:
