@@ -2,12 +2,15 @@
 
 import random
 import re
+from copy import copy
+from itertools import product
 from math import inf
 
 import pytest
 
 from support.filtering import stage_for, timed
 from tachy.filters.redaction import MARKER
+from tachy.filters.stage import WordStage, in_every_word
 from tachy.live.levels import Levels
 from tachy.live.listener import Heard
 from tachy.live.utterances import Utterances
@@ -40,6 +43,20 @@ def test_a_stream_gives_the_words_of_a_file(names):
         assert given + stage.settle([]) == expected, seed
         changed += expected != words
     assert changed > 100
+
+
+@pytest.mark.parametrize("name", ["numbers", "redact"])
+def test_no_word_that_would_change_is_passed_over_as_of_too_little_interest(name):
+    slight = "a oh o double triple point to um un une virgule et once one 5 percent hundred cat".split()  # noqa: SIM905
+    (one,) = stage_for(**{name: EVERYTHING[name]})._filters
+    thorough, changed = copy(one), 0
+    thorough.interest = in_every_word
+    for text in product(slight, repeat=3):
+        words = timed(" ".join(text))
+        expected = WordStage([thorough], None).settle(words)
+        assert WordStage([one], None).settle(words) == expected, text
+        changed += expected != words
+    assert changed > 300
 
 
 @pytest.mark.parametrize(

@@ -233,6 +233,12 @@ def test_a_replaced_output_keeps_its_link_and_its_permissions(command, tmp_path)
     assert link.is_symlink() and "-->" in file.read_text() and file.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_name_cannot_add_a_line_to_the_log(command):
+    for result in (command(audio="a\nb\x1b.wav"), command(text="a\nb\x1b.txt")):
+        (line,) = result.stderr.splitlines()
+        assert r"a\nb\x1b." in line
+
+
 def test_control_characters_in_the_text_are_dropped(command, tmp_path):
     (tmp_path / "escapes.txt").write_text("\x1b".join(" ".join(command.words)) + "\x07\x9b")
     for format in ("text", "srt"):
