@@ -82,6 +82,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("speech", type=Path)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision")
     parser.add_argument("--threads", type=int, help="for the CPU")
     parser.add_argument("--sets", nargs="*", choices=SETS | TUNING_SETS, default=list(SETS))
     parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
@@ -96,7 +97,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_arguments()
-    with tachy.load(options.model, options.device, threads=options.threads) as recognizer:
+    engine = {"precision": options.precision, "threads": options.threads}
+    with tachy.load(options.model, options.device, **engine) as recognizer:
         for mode in options.modes:
             for name in options.sets:
                 talks = islice((SETS | TUNING_SETS)[name](options.speech), options.recordings)

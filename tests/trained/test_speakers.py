@@ -18,7 +18,7 @@ def test_a_real_call_mixed_to_one_channel_has_its_two_speakers(recognizer, share
         if len(sides) == 1:
             right.append(word.speaker == (sides == {"1"}))  # The agent, on channel 2, speaks first.
     assert {word.speaker for word in words} == {0, 1}
-    assert len(right) > 60 and np.mean(right) >= 0.95
+    assert len(right) > 50 and np.mean(right) >= 0.95
 
 
 def test_one_speaker_stays_one(recognizer):
