@@ -1,6 +1,7 @@
 """Derived files, such as graphs and plans: built once, checked on use, rebuilt when in doubt."""
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import json
@@ -25,6 +26,8 @@ GRAPHS, TENSORS, KERNELS, FINGERPRINTS = "graphs", "tensors", "kernels", "finger
 TENSOR_SUFFIX = ".tensor"
 REMEMBERED_BYTES = 16 << 20
 """Files that are smaller together are read through at every use."""
+SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+"""These say nothing of a file."""
 
 Build = Callable[[Path], Iterable[Path] | None]
 """Fills an entry's folder, and may name files from `share` that the entry needs too."""
@@ -93,7 +96,11 @@ def is_whole(entry: Path, key: Mapping[str, object]) -> bool:
         files = listed_files(entry, contents)
         found = remembered(CONTENTS, files, lambda: _digest(_checksums(files)))
         return found == _digest(list(contents["files"].values()))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except OSError as error:
+        if error.errno in SHORTAGES:
+            raise
+        return False
+    except (ValueError, KeyError, TypeError, AttributeError):
         return False
 
 
@@ -114,6 +121,8 @@ def cached(root: Path, key: Mapping[str, object], build: Build, model: str | Non
                 if not is_whole(entry, key):
                     _rebuild(entry, key, build, model)
         except OSError as error:
+            if error.errno in SHORTAGES:
+                raise
             raise TachyError(
                 f"Cannot write to {root} ({error}). Make room there with `tachy cache prune`, "
                 "or set TACHY_CACHE_DIR to another folder."

@@ -126,7 +126,7 @@ def _entries(folder: Path, device: str) -> Iterator[Item]:
     for path in _named(folder, _ENTRY, folders=True):
         try:
             yield _entry(path, device)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             if path.with_suffix(".lock").is_file():
                 yield _plain(path, f"{device} files", "unfinished")
 

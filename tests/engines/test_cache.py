@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 import subprocess
@@ -82,3 +83,14 @@ def test_a_large_entry_is_read_through_only_after_it_has_changed(tmp_path, monke
     (copy / "plan").write_bytes(b"whale plan")
     os.utime(copy / "plan", (1, 1))
     assert not cache.is_whole(copy, KEY)
+
+
+def test_a_lack_of_descriptors_is_not_taken_for_damage(tmp_path, monkeypatch):
+    def refuse(path):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    entry = cached(tmp_path, KEY, write_plan)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="Too many"):
+        patch.setattr(cache, "_checksum", refuse)
+        cached(tmp_path, KEY, write_plan)
+    assert cache.is_whole(entry, KEY)

@@ -1,5 +1,6 @@
 """Graphs as ONNX Runtime sessions."""
 
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +27,9 @@ def open_session(
     root: Path | None = None,
 ) -> "InferenceSession":
     """`variant` tells this graph from the checkpoint's others. It is kept in `root`, by default the cache."""
+    os.environ.setdefault(
+        "ORT_DISABLE_TELEMETRY", "1"
+    )  # Its builds report to their maker unless told not to.
     import onnxruntime  # A GPU needs it only to check new plans.
 
     if options.precision == "fp16":
