@@ -52,6 +52,9 @@ def test_deepgram_labels_words_utterances_and_paragraphs(voiced, option):
 def test_deepgram_takes_a_count_and_says_nothing_of_speakers_unasked(voiced):
     one = voiced.http.post("/v1/listen?diarize=true&speakers=1", content=WAV).json()
     assert {word["speaker"] for word in one["results"]["channels"][0]["alternatives"][0]["words"]} == {0}
+    paragraphs = voiced.http.post("/v1/listen?paragraphs=true&speakers=1", content=WAV).json()["results"]
+    text = paragraphs["channels"][0]["alternatives"][0]["paragraphs"]["transcript"]
+    assert (text.count("Speaker 0: "), text.count("\n\n")) == (1, 1)
     unasked = voiced.http.post("/v1/listen?diarize=false&utterances=true&paragraphs=true", content=WAV)
     assert "speaker" not in unasked.text.lower()
 

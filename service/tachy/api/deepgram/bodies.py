@@ -132,9 +132,10 @@ def paragraphs(sentences: Sequence[Segment]) -> dict[str, Any]:
             groups.append([])
         groups[-1].append(sentence)
     words = [[word for sentence in group for word in sentence.words] for group in groups]
+    speakers_before = [None, *(group[0].speaker for group in groups)]
     texts = [
-        join_words(part) if part[0].speaker is None else f"{voice_name(part[0])}: {join_words(part)}"
-        for part in words
+        join_words(part) if part[0].speaker == before else f"{voice_name(part[0])}: {join_words(part)}"
+        for part, before in zip(words, speakers_before, strict=False)
     ]
     return {
         "transcript": "\n\n".join(texts),
