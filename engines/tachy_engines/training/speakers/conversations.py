@@ -1,7 +1,7 @@
 """Made-up conversations, drawn from a bank of voices that stays on the device."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -72,7 +72,7 @@ class Conversations:
         time = np.arange(frames)
         turn = (time[:, None] >= ends[:, None]).sum(2)
 
-        def by_frame(values: NDArray[np.generic]) -> NDArray[np.generic]:
+        def by_frame(values: NDArray[Any]) -> NDArray[Any]:
             return np.take_along_axis(values, turn, 1)
 
         places = (time + by_frame(random.integers(0, self._lengths[voices]))) % by_frame(
@@ -92,7 +92,7 @@ class Conversations:
         power = (power.unflatten(1, (frames, -1)) * colour[:, :, None]).flatten(1, 2)
         return Batch(power, self._put(spans), self._put(np.hstack([voices, voices])))
 
-    def _put(self, array: NDArray[np.generic]) -> Tensor:
+    def _put(self, array: NDArray[Any]) -> Tensor:
         tensor = torch.from_numpy(array)
         # From pinned memory, the copy does not wait for the last step to end.
         return tensor if self._device == "cpu" else tensor.pin_memory().to(self._device, non_blocking=True)

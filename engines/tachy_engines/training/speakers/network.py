@@ -10,6 +10,9 @@ from torch.nn import functional
 
 from tachy_engines.speakers.head import Floats
 
+NORM_EPSILON = 1e-5
+"""That of torch's batch norm."""
+
 
 class Design(NamedTuple):
     layers: tuple[int, ...] = tuple(range(8))
@@ -48,11 +51,10 @@ class Network(nn.Module):
         """Plain dense layers, for inputs that have not been standardised with `mean` and `deviation`."""
         layers = []
         for index, (dense, norm) in enumerate(zip(self.dense, self.norms, strict=True)):
-            gain = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
-            weight, bias = (
-                dense.weight * gain[:, None],
-                (norm.bias if norm.affine else 0) - norm.running_mean * gain,
-            )
+            state = norm.state_dict()
+            gain = (state["running_var"] + NORM_EPSILON).rsqrt() * state.get("weight", 1)
+            weight = dense.get_parameter("weight") * gain[:, None]
+            bias = state.get("bias", 0) - state["running_mean"] * gain
             # Rounded first, so that the bias takes away just what the stored weights make of the mean.
             weight = (weight if index else weight / deviation).half().float()
             bias = bias if index else bias - (weight * mean).sum(1)
