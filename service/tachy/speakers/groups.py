@@ -7,9 +7,9 @@ import numpy as np
 
 from tachy.speakers.turns import Floats, unit
 
-SAME_VOICE = 0.81
+SAME_VOICE = 0.77
 """The least `likeness` of two groups of one speaker."""
-NOISE_FRAMES, NOISE_GROWTH = 10.0, 0.35
+NOISE_FRAMES, NOISE_GROWTH = 20.0, 0.6
 """In a sum of this many frames, chance weighs as much as the voice does. That grows with the root of all the
 frames, as more speech holds odder phrases for a group to gather."""
 LEAST_FRAMES = 12

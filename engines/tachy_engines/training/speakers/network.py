@@ -21,7 +21,7 @@ class Design(NamedTuple):
     learning_rate: float = 5e-3
     weight_decay: float = 0.3
     margin: float = 0.2
-    repulsion: float = 0.0
+    repulsion: float = 10.0
     """The weight of a loss on any likeness of two voices in one clip, which comes from what they share."""
 
 
