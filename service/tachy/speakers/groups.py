@@ -7,11 +7,13 @@ import numpy as np
 
 from tachy.speakers.turns import Floats, unit
 
-SAME_VOICE = 0.77
+SAME_VOICE = 0.81
 """The least `likeness` of two groups of one speaker."""
-NOISE_FRAMES, NOISE_GROWTH = 20.0, 0.6
-"""In a sum of this many frames, chance weighs as much as the voice does. That grows with the root of all the
-frames, as more speech holds odder phrases for a group to gather."""
+NOISE_FRAMES, NOISE_SHARE = 25.0, 0.02
+"""In a group of this many frames, or this share of them all if that is more, chance weighs as much as the
+voice does: more speech holds odder phrases for a small group to gather."""
+MOST_ALLOWANCE = 1.8
+"""Bounds what a cosine is multiplied by for that, so that a clearly other voice needs no share."""
 LEAST_FRAMES = 12
 """Less speech than this makes no speaker."""
 
@@ -30,8 +32,9 @@ class Groups(NamedTuple):
 
 def likeness(groups: Groups) -> Floats:
     """The cosine of each two, as it would be with no end of speech in both. A group is unlike itself."""
-    noise = max(NOISE_FRAMES, NOISE_GROWTH * float(groups.frames.sum()) ** 0.5)
-    trusted = unit(groups.sums) * np.sqrt(1 + noise / np.maximum(groups.frames, 1))[:, None]
+    noise = max(NOISE_FRAMES, NOISE_SHARE * float(groups.frames.sum()))
+    allowance = np.sqrt(1 + noise / np.maximum(groups.frames, 1)).clip(max=MOST_ALLOWANCE)
+    trusted = unit(groups.sums) * allowance[:, None]
     alike = trusted @ trusted.T
     np.fill_diagonal(alike, -np.inf)
     return alike

@@ -17,7 +17,7 @@ from tachy.text.word import MAX_SPEAKERS, Word
 RECENT_WORDS = 6
 SPARE_GROUPS = 8
 """Kept beyond one for each speaker."""
-NEW_VOICE, SURE_FRAMES = 0.55, 60
+NEW_VOICE, SURE_FRAMES = 0.65, 60
 """A new number cannot be taken back. It takes a voice this unlike the others, or so much speech."""
 
 

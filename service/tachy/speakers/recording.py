@@ -31,20 +31,27 @@ def label_words(
     costs = change_costs(words)
     starts = phrase_starts(costs, frames)
     phrases = Groups(np.add.reduceat(vectors, starts), np.add.reduceat(frames, starts, dtype=np.float32))
-    path = best_path(evidence(vectors, frames) @ unit(_speakers(phrases, count).sums).T, costs)
+    clues = evidence(vectors, frames)
+    path = best_path(clues @ unit(_speakers(phrases, count).sums).T, costs)
+    # Whole turns give truer voices than phrases that were picked for their likeness, so look once more.
+    speakers = Groups(vectors, frames.astype(np.float32)).joined(_members(np.array(path)))
+    path = best_path(clues @ unit(_merged(speakers, count).sums).T, costs)
     numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(path))}
     return [numbers[speaker] for speaker in path]
 
 
 def _speakers(phrases: Groups, count: int | None) -> Groups:
     wanted = max(FIRST_GROUPS, isqrt(len(phrases.frames) // 2), 2 * (count or 0))
-    choose = least_loss if count else partial(one_speaker, most=MAX_SPEAKERS)
     while True:
-        groups = _settled(_first_groups(phrases, wanted), phrases)
-        speakers = groups.joined(merge(groups, choose, count or 1))
+        speakers = _merged(_settled(_first_groups(phrases, wanted), phrases), count)
         if 2 * len(speakers.frames) <= wanted:  # Otherwise a group may have held two of them.
             return _settled(speakers, phrases)
         wanted *= 2
+
+
+def _merged(groups: Groups, count: int | None) -> Groups:
+    choose = least_loss if count else partial(one_speaker, most=MAX_SPEAKERS)
+    return groups.joined(merge(groups, choose, count or 1))
 
 
 def _first_groups(phrases: Groups, wanted: int) -> Groups:

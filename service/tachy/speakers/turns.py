@@ -13,9 +13,9 @@ Integers = NDArray[np.integer[Any]]
 
 SENTENCE_MARKS = frozenset(".?!\u2026\u3002\uff01\uff1f\u061f\u0964")
 PAUSE_SECONDS = 0.3
-COST_INSIDE, COST_AT_COMMA, COST_AT_PAUSE, COST_AT_SENTENCE, COST_AT_BOTH = 1.2, 0.8, 0.5, 0.2, 0.1
+COST_INSIDE, COST_AT_COMMA, COST_AT_PAUSE, COST_AT_SENTENCE, COST_AT_BOTH = 0.9, 0.6, 0.4, 0.15, 0.07
 """Of a change of speaker, in the units of `evidence`."""
-PHRASE_FRAMES = 40
+PHRASE_FRAMES = 60
 WORD_FRAMES = 6
 """A word with more frames says little more about its speaker."""
 
