@@ -29,6 +29,7 @@ class Lanes:
         self.addresses["encoded"] = self._output
         self._shapes: dict[Hashable, tuple[Callable[[], None], int]] = {}
         self._graphs: dict[Hashable, CapturedGraph] = {}
+        gpu.resources.callback(self._shapes.clear)  # They point back at their encoder, which holds kernels.
 
     def add(self, shape: Hashable, enqueue: Callable[[], None], output_bytes: int) -> None:
         self._shapes[shape] = enqueue, output_bytes
