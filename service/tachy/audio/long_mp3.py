@@ -24,8 +24,8 @@ LEAD_SECONDS, TAIL_SECONDS = 2, 1
 """Converted on either side of a section and dropped, so that the mixer and the resampler have settled."""
 RESERVOIR_BYTES = 511
 """A frame's bits may begin this far back, in the bodies of the frames before it."""
-STEP_SECONDS = 3
-"""Converted at once, which stays in the processor's cache."""
+STEP_SECONDS = 21
+"""Converted at once. Smaller steps take the GIL so often that the threads wait for each other."""
 DECODER_DELAY = 529
 _SCAN_BYTES = 4 << 20
 _XING_FIELDS = (4, 4, 100, 4)
