@@ -90,8 +90,10 @@ def test_tokens_frames_and_text(name, target, shared):
     checkpoint = load_checkpoint(oracle.path)
     clips = oracle.clips(checkpoint, shared)
     with opened(checkpoint, target) as backend:
-        for clip, tokens in zip(clips, backend.step(list(clips.values())).result(), strict=True):
-            assert_same_tokens(tokens, oracle.results[clip], checkpoint)
+        names, rows = list(clips), backend.shapes[-1].rows
+        for batch in (names[first : first + rows] for first in range(0, len(names), rows)):
+            for clip, tokens in zip(batch, backend.step([clips[n] for n in batch]).result(), strict=True):
+                assert_same_tokens(tokens, oracle.results[clip], checkpoint)
 
 
 @pytest.mark.parametrize(
