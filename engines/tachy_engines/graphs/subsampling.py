@@ -15,6 +15,8 @@ PREFIX = "encoder.pre_encode"
 TARGET_PEAK = 32.0
 """Where a probe's activations are put: 2,000 times below fp16's limit, and far above its floor."""
 PATCH = 16
+CHANNELS_AT_ONCE = 32
+"""On a CPU. Channels do not mix before the first pointwise layer, so the largest tensor is never whole."""
 
 StageMask = Callable[[int, Value], Value]
 
@@ -68,12 +70,20 @@ def _as_convolutions(
     x = concat([x, flags.unsqueeze(1, 3).op("Expand", x.op("Shape", dtype=np.int64))], 1)
     kernel = np.pad(convolutions[0].weight, [(0, 0), (0, 1), (0, 0), (0, 0)])
     kernel[:, 1, 0, 0] = -1e30
-    x = x.op("Conv", kernel, convolutions[0].bias, strides=[2, 2]).op("Relu")
+
+    def halve(x: Value, weight: Array, bias: Array) -> Value:
+        return x.op("Conv", weight, bias, strides=[2, 2], pads=[*before, *after], group=len(bias))
+
+    def first_stages(channels: slice) -> Value:
+        y = x.op("Conv", kernel[channels], convolutions[0].bias[channels], strides=[2, 2]).op("Relu")
+        return halve(y, *(part[channels] for part in convolutions[1])) if len(convolutions) > 1 else y
+
+    starts = range(0, len(kernel), CHANNELS_AT_ONCE)
+    x = concat([first_stages(slice(start, start + CHANNELS_AT_ONCE)) for start in starts], 1)
     for stage in range(1, config.subsampling_stages):
         depthwise, pointwise = convolutions[2 * stage - 1 : 2 * stage + 1]
         if stage > 1:
-            x = x * stage_mask(stage, x.size(2)).cast(x.dtype).unsqueeze(1, 3)
-        x = x.op("Conv", *depthwise, strides=[2, 2], pads=[*before, *after], group=len(depthwise.bias))
+            x = halve(x * stage_mask(stage, x.size(2)).cast(x.dtype).unsqueeze(1, 3), *depthwise)
         x = x.op("Conv", *pointwise).op("Relu")
     return x.transpose(0, 2, 3, 1)
 
