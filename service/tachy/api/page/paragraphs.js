@@ -23,7 +23,7 @@ function breaksBefore({ words }, word) {
   return pause >= LONG_PAUSE_SECONDS || (pause >= BREATH_SECONDS && words.length >= 2 * MANY_WORDS);
 }
 
-// Adds the word to the last paragraph or to a new one, and returns that. A word with no label stays in its turn.
+// Adds the word to the last paragraph or a new one, and returns that. A word with no label stays in its turn.
 export function place(paragraphs, word, cast) {
   const last = paragraphs.at(-1);
   const speaker = cast.get(word.speaker) ?? last?.speaker;

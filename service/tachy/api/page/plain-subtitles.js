@@ -6,7 +6,7 @@ const LINE_CHARACTERS = 42;
 const LONGEST_CUE_SECONDS = 7;
 const COMFORTABLE_CUE_SECONDS = 1;
 const ESCAPES = {
-  srt: { "<": "‹", ">": "›", "{": "(", "}": ")" }, // SubRip has no escapes, and players read these as styling.
+  srt: { "<": "‹", ">": "›", "{": "(", "}": ")" }, // SubRip has no escapes for its styling marks.
   vtt: { "<": "&lt;", ">": "&gt;", "&": "&amp;" },
 };
 

@@ -7,7 +7,7 @@ import { indexedMp4 } from "./mp4.js";
 export async function attachAudio(transcript, audio) {
   Object.assign(transcript, { audio, playable: null });
   changed();
-  // A browser seeks in MP3 and bare AAC by guessing from the bit rate, and lands seconds off. In MP4 it is exact.
+  // In MP3 and bare AAC a browser seeks by the bit rate, and lands seconds off. In MP4 it is exact.
   const frames = await findFrames(audio).catch(() => null);
   const found = (frames && (await opened(indexedMp4(audio, frames)))) || (await opened(audio));
   transcript.playable = found?.url ?? false;
