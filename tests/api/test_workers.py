@@ -276,7 +276,7 @@ def test_after_a_device_failure_everyone_is_answered_and_the_exit_is_not_0(tmp_p
 
 
 @pytest.mark.parametrize(
-    ("device", "cores", "count"), [("cpu", 64, 1), ("cuda:0", 2, 1), ("cuda:0", 16, 5), ("cuda:0", 64, 6)]
+    ("device", "cores", "count"), [("cpu", 64, 1), ("cuda:0", 2, 1), ("cuda:0", 12, 6), ("cuda:0", 64, 8)]
 )
 def test_the_default_number_of_workers(monkeypatch, device, cores, count):
     monkeypatch.setattr("tachy.system.threads.usable_cores", lambda: cores)

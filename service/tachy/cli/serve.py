@@ -11,7 +11,7 @@ from tachy.cli.options import log, setting
 from tachy_engines.options import ModelChoice
 
 DEVICE_FAILED = 1
-CORES_A_WORKER, MOST_DEFAULT_WORKERS = 3, 6
+CORES_A_WORKER, MOST_DEFAULT_WORKERS = 2, 8
 
 
 def _limit(name: str, help: str, default: str) -> Any:
@@ -43,7 +43,7 @@ def serve(
             "Processes that take requests, over one copy of the model.",
             min=1,
             max=64,
-            show_default="1 on the CPU; on a GPU a third of the cores, up to 6",
+            show_default="1 on the CPU; on a GPU half of the cores, up to 8",
         ),
     ] = None,
     api_key: Annotated[str | None, setting("api-key", "Require this key of every client.")] = None,
