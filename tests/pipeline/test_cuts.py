@@ -26,7 +26,7 @@ def text_of(joined):
     return " ".join(word.word for word in joined)
 
 
-@pytest.mark.parametrize("pause", [0.5, 1.1])
+@pytest.mark.parametrize("pause", [0.5, 0.85])
 def test_cuts_in_short_pauses_leave_no_capitals_or_full_stops(pause):
     speech = speak(200, pause_every=9, pause=pause)
     with tone_recognizer(ToneBackend(40, sentences=True)) as recognizer:
@@ -35,7 +35,7 @@ def test_cuts_in_short_pauses_leave_no_capitals_or_full_stops(pause):
 
 
 def test_no_audio_is_heard_twice_at_a_clear_pause():
-    speech, backend = speak(200, pause_every=9, pause=1.4), ToneBackend(40)
+    speech, backend = speak(200, pause_every=9, pause=1.1), ToneBackend(40)
     with tone_recognizer(backend) as recognizer:
         assert recognizer.transcribe(speech.samples).text == speech.text
     assert len(backend.clips) > 8

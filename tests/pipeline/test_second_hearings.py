@@ -204,7 +204,7 @@ class Distracted(ToneBackend):
 def test_an_unsure_sentence_of_a_cut_recording_is_heard_alone(max_clip_seconds, confidence, mended):
     def sentence(last):
         spoken = [0, 11, 1, 12, 2, 13, 3, 14, last]
-        return [*(tone(token, SYLLABLE / RATE) for token in spoken), hush(1.44)]
+        return [*(tone(token, SYLLABLE / RATE) for token in spoken), hush(1.12)]
 
     audio = np.concatenate((sentence(15) + sentence(15) + sentence(19)) * 6)
     backend = Distracted(max_clip_seconds, confidence)

@@ -13,7 +13,7 @@ PAUSE_FRAMES = 24
 LONG_PAUSE_FRAMES = 64
 PAUSE_POWER_RATIO = 10 ** (-20 / 10)
 """A pause is this far below the loud parts around it."""
-CLEAR_PAUSE_FRAMES = 128
+CLEAR_PAUSE_FRAMES = 96
 CLEAR_POWER_RATIO = 10 ** (-5 / 10)
 """A clear pause is this much quieter still. The model can tell from it whether a sentence has ended."""
 MAX_OVERLAP_FRAMES = 4 * FRAMES_A_SECOND

@@ -18,7 +18,7 @@ from tachy.text.transcript import Word, ends_sentence, mean_confidence
 
 SURE, LIKELY, DOUBTFUL = 0.85, 0.75, 0.65
 """Mean confidences of words."""
-UNSURE_WORD = 0.8
+UNSURE_WORD = 0.7
 MIN_LETTERS = 5
 """The model is often unsure of a shorter word, such as a filler, however well it hears."""
 MIN_SENTENCE_WORDS = 3
