@@ -66,5 +66,7 @@ def clip_features(samples: Value, lengths: Value, config: MelConfig, weights: We
     if not config.normalize:
         return features.keep(mask), frame_counts
     count = frame_counts.cast(np.float32).unsqueeze(1, 2)
-    centred, squares = centre(features, mask, count, axis=1)
+    # An empty band, such as a telephone's above 4 kHz, lies on the floor. Summed from there, its mean would
+    # be off by more than its deviation, and the whole band would come out near 1 or -1.
+    centred, squares = centre(features - np.log(config.log_guard), mask, count, axis=1)
     return centred / ((squares / (count - 1).op("Max", 1)).op("Sqrt") + 1e-5), frame_counts
