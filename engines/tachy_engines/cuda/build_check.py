@@ -60,7 +60,7 @@ def check_once(backend: CheckedBackend, plans: Plans, options: EngineOptions) ->
         remedy = "--precision fp32" if plans.precision == "fp16" else "--device cpu"
         raise ModelError(
             f"The {plans.precision} engines of {plans.checkpoint.name} disagree with its fp32 graphs on the "
-            f"sample clip: {fault}. Use {remedy}. {WAY_OUT}"
+            f"sample clip: {fault}. Use {remedy}, or another --batch-seconds. {WAY_OUT}"
         )
     for mark in marks:
         with contextlib.suppress(OSError):  # In a read-only folder the check is made at each start.
