@@ -7,6 +7,7 @@ import pytest
 
 from tachy.speakers import LiveLabeller, label_words
 from tachy.speakers.turns import COST_INSIDE, best_path
+from tachy.speakers.whitening import whitened
 from tachy.text.word import MAX_SPEAKERS, Word
 
 WIDTH, FRAMES = 128, 4
@@ -95,6 +96,13 @@ def test_words_without_frames_follow_their_neighbours(label):
 @pytest.mark.parametrize("length", [0, 1, 2])
 def test_next_to_no_words(label, count, length):
     assert label(*(part[:length] for part in talk([0])[:3]), count) == [0] * length
+
+
+def test_what_varies_inside_phrases_is_played_down():
+    words, vectors, frames, _ = talk([0] * 60)
+    vectors[:, 0] += np.random.default_rng(1).normal(0, 40, len(words))
+    spreads = whitened(vectors, frames, np.arange(0, len(words), 20)).std(0) / vectors.std(0)
+    assert spreads[0] < 0.4 * spreads[1:].min()
 
 
 def test_three_hours_take_little_memory_and_keep_someone_who_spoke_once():

@@ -7,8 +7,6 @@ import numpy as np
 
 from tachy.speakers.turns import Floats, unit
 
-SAME_VOICE = 0.81
-"""The least `likeness` of two groups of one speaker."""
 NOISE_FRAMES, NOISE_SHARE = 25.0, 0.02
 """In a group of this many frames, or this share of them all if that is more, chance weighs as much as the
 voice does: more speech holds odder phrases for a small group to gather."""
@@ -49,10 +47,10 @@ def merge(groups: Groups, choose: Callable[[Groups], Pair | None], fewest: int =
     return members
 
 
-def one_speaker(groups: Groups, most: int) -> Pair | None:
-    """Two groups of one speaker, if there are any."""
+def one_speaker(groups: Groups, most: int, same_voice: float) -> Pair | None:
+    """Two groups of one speaker, if there are any. Those of one have a `likeness` of `same_voice`."""
     alike = likeness(groups)
-    if alike.max() >= SAME_VOICE:
+    if alike.max() >= same_voice:
         return _greatest(alike)
     if groups.frames[slightest := int(groups.frames.argmin())] < LEAST_FRAMES:
         return slightest, int(alike[slightest].argmax())

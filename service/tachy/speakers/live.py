@@ -14,6 +14,8 @@ from tachy.speakers.groups import Groups, likeness, merge, most_alike, one_speak
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.text.word import MAX_SPEAKERS, Word
 
+SAME_VOICE = 0.81
+"""Higher than for a recording, whose vectors are whitened first."""
 RECENT_WORDS = 6
 SPARE_GROUPS = 8
 """Kept beyond one for each speaker."""
@@ -59,7 +61,7 @@ class LiveLabeller:
         """The direction and number of each speaker that the next words may have. A new one has -1."""
         from scipy.optimize import linear_sum_assignment  # Slow to import, and most processes never need it.
 
-        members = merge(groups, partial(one_speaker, most=self._most))
+        members = merge(groups, partial(one_speaker, most=self._most, same_voice=SAME_VOICE))
         speakers, given = groups.joined(members), members[:, : len(self._given)] @ self._given
         room = self._most - given.shape[1]
         pairs = zip(*linear_sum_assignment(given, maximize=True), strict=True)

@@ -8,8 +8,11 @@ import numpy as np
 
 from tachy.speakers.groups import Groups, least_loss, merge, one_speaker
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
+from tachy.speakers.whitening import whitened
 from tachy.text.word import MAX_SPEAKERS, Word
 
+SAME_VOICE = 0.79
+"""The least likeness of two groups of one speaker."""
 CLEAR_FRAMES = 10
 """A shorter phrase joins a group, but starts none."""
 MOST_LINKED = 2000
@@ -30,6 +33,7 @@ def label_words(
         return [0] * len(words)
     costs = change_costs(words)
     starts = phrase_starts(costs, frames)
+    vectors = whitened(vectors, frames, starts)
     phrases = Groups(np.add.reduceat(vectors, starts), np.add.reduceat(frames, starts, dtype=np.float32))
     clues = evidence(vectors, frames)
     path = best_path(clues @ unit(_speakers(phrases, count).sums).T, costs)
@@ -50,7 +54,7 @@ def _speakers(phrases: Groups, count: int | None) -> Groups:
 
 
 def _merged(groups: Groups, count: int | None) -> Groups:
-    choose = least_loss if count else partial(one_speaker, most=MAX_SPEAKERS)
+    choose = least_loss if count else partial(one_speaker, most=MAX_SPEAKERS, same_voice=SAME_VOICE)
     return groups.joined(merge(groups, choose, count or 1))
 
 
