@@ -8,7 +8,7 @@ streams two seconds of speech, each over a new connection, five times a second a
 
 Memory is the resident size of all the server's processes, read 50 times a second. The run passes, with exit
 status 0, if it stays within 100 MB of its level under the good clients alone, and every good request gets its
-right answer within 5 s.
+right answer within --patience.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ import server_rig as rig
 from costly_clients import CLIENTS, LISTEN, MB, Client, Target
 
 KEY = "benchmark"
-MOST_GROWTH_MB, MOST_WAIT_SECONDS = 100, 5
+MOST_GROWTH_MB = 100
 QUIET_SECONDS, PAUSE_SECONDS = 4, 0.2
 
 
@@ -48,7 +48,7 @@ async def costly(target: Target, clients: list[Client], seconds: float) -> Count
     return begun
 
 
-async def good(url: str, clip: rig.Recording, seconds: float) -> dict[str, dict[str, Any]]:
+async def good(url: str, clip: rig.Recording, seconds: float, patience: float) -> dict[str, dict[str, Any]]:
     form, live = rig.form(clip.data), rig.speech([clip], 2).tobytes()
 
     async def upload() -> object:
@@ -70,7 +70,7 @@ async def good(url: str, clip: rig.Recording, seconds: float) -> dict[str, dict[
         waits, answers, end = [], Counter[object](), time.monotonic() + seconds
         while (began := time.monotonic()) < end:
             try:
-                answers[await asyncio.wait_for(request(), MOST_WAIT_SECONDS)] += 1
+                answers[await asyncio.wait_for(request(), patience)] += 1
             except (aiohttp.ClientError, OSError, KeyError) as error:
                 answers[f"failed: {error!r}"] += 1
             waits.append(time.monotonic() - began)
@@ -99,6 +99,7 @@ async def peak_mb(processes: list[psutil.Process], seconds: float) -> float:
 def main() -> None:
     parser = rig.argument_parser(__doc__, limit_seconds=150)
     parser.add_argument("--seconds", type=float, default=45, help="longer than the server's --idle-seconds")
+    parser.add_argument("--patience", type=float, default=5, help="seconds that a good request may take")
     parser.add_argument("--only", default="", help="just the costly clients whose names hold this")
     options, serve_arguments = parser.parse_known_args()
     if options.url:
@@ -107,11 +108,11 @@ def main() -> None:
     clients, seconds = [client for client in CLIENTS if options.only in client.__name__], options.seconds
     with rig.server(options, ["--api-key", KEY, *serve_arguments]) as url:
         processes, target = psutil.Process().children(recursive=True), Target(urlsplit(url).port, KEY)
-        (quiet,) = rig.in_processes(1, lambda _: good(url, clip, QUIET_SECONDS))
+        (quiet,) = rig.in_processes(1, lambda _: good(url, clip, QUIET_SECONDS, options.patience))
         before = resident_mb(processes)
         parts = (
             lambda: costly(target, clients, seconds),
-            lambda: good(url, clip, seconds),
+            lambda: good(url, clip, seconds, options.patience),
             lambda: peak_mb(processes, seconds),
         )
         begun, busy, peak = rig.in_processes(len(parts), lambda index: parts[index]())
