@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tachy.audio.held import HeldAudio
-from tachy.audio.levels import FRAMES_A_SECOND, LEVEL_FRAME, Powers, quietest_frame, ranked, running_means
+from tachy.audio.levels import FRAMES_A_SECOND, LEVEL_FRAME, Powers, quietest_frame, ranked, running_totals
 from tachy_engines.backend import Samples
 
 PAUSE_FRAMES = 24
@@ -105,12 +105,15 @@ def _pause_in(powers: Powers) -> _Pause | None:
 def _quietest_pause(powers: Powers, ceiling: float) -> int | None:
     if len(powers) <= LONG_PAUSE_FRAMES:
         return None
-    margin = (LONG_PAUSE_FRAMES - PAUSE_FRAMES) // 2
-    long = running_means(powers, LONG_PAUSE_FRAMES)[:-1]
-    short = running_means(powers, PAUSE_FRAMES)[margin : margin + len(long)]
+    totals, margin = running_totals(powers), (LONG_PAUSE_FRAMES - PAUSE_FRAMES) // 2
+    short = totals[margin + PAUSE_FRAMES : -margin - 1] - totals[margin : -margin - PAUSE_FRAMES - 1]
     # Long pauses, which tend to end sentences, win over deep ones.
-    best = int(np.where(short <= ceiling, short + long, np.inf).argmin())
-    return best + LONG_PAUSE_FRAMES // 2 if short[best] <= ceiling else None
+    scores = short * (LONG_PAUSE_FRAMES / PAUSE_FRAMES)
+    scores += totals[LONG_PAUSE_FRAMES:-1] - totals[: -LONG_PAUSE_FRAMES - 1]
+    best, most = int(scores.argmin()), ceiling * PAUSE_FRAMES
+    if short[best] > most:  # Seldom. Each call on so many frames hands over the GIL.
+        best = int(np.where(short <= most, scores, np.inf).argmin())
+    return best + LONG_PAUSE_FRAMES // 2 if short[best] <= most else None
 
 
 def _run_on(powers: Powers, pause: _Pause) -> int:
@@ -119,7 +122,9 @@ def _run_on(powers: Powers, pause: _Pause) -> int:
     The model mishears a word that is cut short, so the piece ends between two if it can.
     """
     around = powers[max(0, pause.frame - CLEAR_PAUSE_FRAMES) : pause.frame + CLEAR_PAUSE_FRAMES]
-    if (running_means(around, CLEAR_PAUSE_FRAMES) <= pause.ceiling * CLEAR_POWER_RATIO).any():
+    totals = running_totals(around)
+    sums = totals[CLEAR_PAUSE_FRAMES:] - totals[:-CLEAR_PAUSE_FRAMES]
+    if sums.min(initial=np.inf) <= pause.ceiling * CLEAR_POWER_RATIO * CLEAR_PAUSE_FRAMES:
         return 0
     after = powers[pause.frame :]
     resumes = int((after[:MAX_OVERLAP_FRAMES] > pause.ceiling).argmax())

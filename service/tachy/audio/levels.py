@@ -22,14 +22,16 @@ def frame_powers(samples: Samples) -> Powers:
 def ranked(powers: Powers, share: float) -> float:
     """The power that this share of the frames lie below. Ten times as fast as `np.quantile`."""
     rank = int(len(powers) * share)
-    return float(np.partition(powers, rank)[rank])
+    ordered = powers.copy()
+    ordered.partition(rank)
+    return float(ordered[rank])
 
 
-def running_means(powers: Powers, width: int) -> Powers:
-    """Of each `width` frames in a row."""
+def running_totals(powers: Powers) -> Powers:
+    """Of the frames before each place, so that any stretch's sum is one difference."""
     totals = np.zeros(len(powers) + 1)
     powers.cumsum(out=totals[1:])
-    return (totals[width:] - totals[:-width]) / width
+    return totals
 
 
 def quietest_frame(powers: Powers, first: int, end: int, reaches: tuple[int, int] = (4, 12)) -> int:
@@ -38,8 +40,7 @@ def quietest_frame(powers: Powers, first: int, end: int, reaches: tuple[int, int
     """
     offset, end = max(0, first - max(reaches)), max(end, first + 1)
     powers = powers[offset : end + max(reaches)]
-    frames, totals = np.arange(first - offset, end - offset), np.zeros(len(powers) + 1)
-    powers.cumsum(out=totals[1:])
+    frames, totals = np.arange(first - offset, end - offset), running_totals(powers)
     means = np.zeros(len(frames))
     for reach in reaches:
         starts, ends = np.maximum(frames - reach, 0), np.minimum(frames + reach, len(powers))

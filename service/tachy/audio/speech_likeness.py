@@ -35,14 +35,11 @@ def is_speech_like(samples: Samples) -> bool:
     levels = 10 * np.log10(powers + loud / 1000)
     swings = levels - _smoothed(levels, _SYLLABLE_FRAMES)
     syllables = np.count_nonzero(np.diff(np.sign(swings[np.abs(swings) > MIN_SWING_DB / 2])) > 0)
+    if swings.std() < MIN_SWING_DB or syllables < MIN_SYLLABLES_A_SECOND * len(samples) / SAMPLE_RATE:
+        return False
     timbres = 10 * np.log10(bands[powers > loud / 30])
     timbres -= timbres.mean(axis=1, keepdims=True)
-    return bool(
-        swings.std() >= MIN_SWING_DB
-        and syllables >= MIN_SYLLABLES_A_SECOND * len(samples) / SAMPLE_RATE
-        and timbres.std(axis=0).mean() >= MIN_TIMBRE_SWING_DB
-        and _has_moving_pitch(samples)
-    )
+    return bool(timbres.std(axis=0).mean() >= MIN_TIMBRE_SWING_DB and _has_moving_pitch(samples))
 
 
 def _has_moving_pitch(samples: Samples) -> bool:
@@ -50,7 +47,7 @@ def _has_moving_pitch(samples: Samples) -> bool:
     frames = _frames(samples, _PITCH_FRAME)
     powers = np.einsum("ij,ij->i", frames, frames)
     spectra = np.fft.rfft(frames[powers > ranked(powers, 0.9) / 30], _PADDED_PITCH_FRAME)
-    by_lag = np.fft.irfft(spectra.real**2 + spectra.imag**2)[:, :_LONGEST_PERIOD]
+    by_lag = np.fft.irfft(spectra * spectra.conj())[:, :_LONGEST_PERIOD]
     shapes = by_lag[:, _SHORTEST_PERIOD:]
     shapes = shapes / np.linalg.norm(shapes, axis=1, keepdims=True).clip(1e-30)
     held = np.einsum("ij,ij->i", shapes[2:], shapes[:-2]) > HELD_NOTE_LIKENESS

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tachy.audio.levels import FRAMES_A_SECOND, LEVEL_FRAME, Powers, quietest_frame
+from tachy.audio.silence import mean_square
 from tachy.recordings.gaps import PieceSound
 from tachy.text.detokenize import ending_by
 from tachy.text.stitching import starting_from
@@ -78,10 +79,12 @@ def _parts(powers: Powers, first: int, end: int, longest: float) -> list[tuple[i
 def _treated(samples: Samples, padding: int, noise_db: float) -> Samples:
     if not padding and noise_db == -math.inf:
         return samples
-    offset = samples.mean()
-    clip = np.resize(_white_noise(), len(samples) + 2 * padding)
-    clip *= samples.std() * 10 ** (noise_db / 20)
-    clip[padding : padding + len(samples)] += samples - offset
+    centred = samples - samples.mean()
+    gain = math.sqrt(mean_square(centred)) * 10 ** (noise_db / 20)
+    length = len(samples) + 2 * padding
+    clip = np.resize(_white_noise(), length)
+    clip *= gain
+    clip[padding : padding + len(samples)] += centred
     return clip
 
 

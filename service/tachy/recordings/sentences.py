@@ -47,12 +47,13 @@ def foreign_sentences(words: list[Word]) -> list[slice]:
 def doubtful_sentences(words: list[Word], whole: bool) -> list[slice]:
     """In order. A `whole` recording keeps the model's own text, unless a sentence seems foreign."""
     foreign = foreign_sentences(words)
-    if whole or not any(map(is_unsure, words)):
+    places = [] if whole else [n for n, word in enumerate(words) if word[3] < UNSURE_WORD and is_unsure(word)]
+    if not places:
         return foreign
     unsure = [
         part
         for part in _sentences(words, CLEAR_PAUSE_SECONDS, STOP_PAUSE_SECONDS)
-        if any(map(is_unsure, words[part]))
+        if any(part.start <= place < part.stop for place in places)
         and part.stop - part.start < len(words)
         and words[part.stop - 1].end - words[part.start].start <= MAX_UNSURE_SECONDS
         and not any(other.start < part.stop and part.start < other.stop for other in foreign)

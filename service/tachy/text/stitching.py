@@ -96,7 +96,10 @@ def spliced(words: list[Word], place: int, heard: list[Word], new: slice) -> lis
     """`words` with `heard[new]` at `place`. Where `heard` also holds a neighbour, its marks there count."""
     before, after, nearby = words[:place], words[place:], words + heard
     limit = after[0].start if after else heard[-1].end
-    inserted = [word._replace(start=min(word.start, limit), end=min(word.end, limit)) for word in heard[new]]
+    inserted = [
+        word if word.end <= limit else word._replace(start=min(word.start, limit), end=limit)
+        for word in heard[new]
+    ]
     if before and _twin(before[-1], heard) is not None:
         before = _changing_at(before, [heard[new.start - 1], *inserted])
     else:
@@ -127,7 +130,7 @@ def _abutted(earlier: list[Word], later: list[Word], nearby: list[Word]) -> list
 
 
 def _count_before(time: float, words: list[Word]) -> int:
-    return sum(word.start + word.end < 2 * time for word in words)
+    return sum([word.start + word.end < 2 * time for word in words])
 
 
 def _twins(earlier: list[Word], later: list[Word]) -> list[tuple[int, int]]:
