@@ -41,7 +41,10 @@ def chromium(microphone=None):
 @contextmanager
 def visit(browser, server, permissions=("microphone", "clipboard-read", "clipboard-write"), **device):
     """Fails if a script breaks, the page's own policy blocks something, or another host is asked."""
-    context = browser.new_context(ignore_https_errors=True, permissions=permissions, **device)
+    # Without a GPU, an animation is drawn by the processor.
+    context = browser.new_context(
+        ignore_https_errors=True, permissions=permissions, reduced_motion="reduce", **device
+    )
     context.set_default_timeout(PATIENCE_MS)
     try:
         page, requests, errors = context.new_page(), [], []

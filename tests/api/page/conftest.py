@@ -35,6 +35,13 @@ def page(browser, proxy):
         yield page
 
 
+@pytest.fixture(scope="module")
+def used_page(browser, server):
+    """For tests that do not mind the transcripts of others. A load costs more than most of them."""
+    with visit(browser, server) as page:
+        yield page
+
+
 @pytest.fixture(scope="session")
 def talk():
     return plain(beeps(SENTENCE, 1.92, "<b>hotel</b> café", 3.0))

@@ -45,7 +45,8 @@ def test_dropped_files_are_all_transcribed_and_stay_within_reach(page, server, t
     expect(rows(page)).to_have_count(2)
 
 
-def test_a_refused_file_and_a_silent_one_say_why_and_erase_nothing(page, server, talk):
+def test_a_refused_file_and_a_silent_one_say_why_and_erase_nothing(used_page, server, talk):
+    page = used_page
     transcribe(page, "talk.wav", talk)
     choose(page, "<b>a.mp3", b"text")
     cause = server.post(b"text").json()["error"]["message"]
@@ -151,7 +152,8 @@ def test_a_reload_keeps_the_words_and_takes_the_file_back(page, talk):
     expect(button(page, "Play")).to_be_visible()
 
 
-def test_with_no_microphone_it_says_so(page):
+def test_with_no_microphone_it_says_so(used_page):
+    page = used_page
     button(page, "Speak").click()
     expect(page.get_by_role("alert")).to_contain_text("No microphone was found")
 

@@ -90,8 +90,9 @@ def test_a_long_transcript_opens_at_its_start_and_follows_the_playing_word(page)
     expect(button(page, "Play")).to_be_in_viewport(ratio=1)
 
 
-def test_words_are_reached_and_played_with_the_keyboard_alone(page, talk):
-    transcribe(page, "talk.wav", talk)
+def test_words_are_reached_and_played_with_the_keyboard_alone(used_page, talk):
+    page = used_page
+    transcribe(page, "keys.wav", talk)
     button(page, "Remove").focus()
     for key, text in [("Tab", "Alpha"), ("ArrowRight", "bravo"), ("End", "café"), ("ArrowLeft", "hotel")]:
         page.keyboard.press(key)
@@ -102,7 +103,8 @@ def test_words_are_reached_and_played_with_the_keyboard_alone(page, talk):
     expect(page.locator("#play")).to_be_focused()
 
 
-def test_the_hovered_word_does_not_look_like_the_playing_one(page, talk):
+def test_the_hovered_word_does_not_look_like_the_playing_one(used_page, talk):
+    page = used_page
     transcribe(page, "talk.wav", talk)
     page.get_by_label("Position").fill("0.3")
     expect(page.locator(".playing")).to_have_text("bravo,")
@@ -112,7 +114,8 @@ def test_the_hovered_word_does_not_look_like_the_playing_one(page, talk):
     expect(page.locator(".playing")).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
 
 
-def test_a_format_that_the_browser_cannot_play_invites_no_click(page):
+def test_a_format_that_the_browser_cannot_play_invites_no_click(used_page):
+    page = used_page
     choose(page, "talk.wv", compressed(beeps(SENTENCE), RATE, "wv", "wavpack"))
     expect(page.locator("#notes")).to_contain_text("cannot play")
     expect(page.get_by_role("status")).to_have_text("0:01 · 4 words")
