@@ -54,7 +54,7 @@ def _has_moving_pitch(samples: Samples) -> bool:
     return bool(_count_voiced(by_lag) > MIN_VOICED_SHARE * len(by_lag) and 2 * held.sum() < len(held))
 
 
-def _count_voiced(by_lag: NDArray[np.float32]) -> int:
+def _count_voiced(by_lag: NDArray[np.floating]) -> int:
     """Of frames' autocorrelations. Rumble has no dip before its peak, and a cry or a bark peaks sooner."""
     dipped = np.minimum.accumulate(by_lag, axis=1) < 0
     peaks = np.where(dipped, by_lag / (1 - np.arange(_LONGEST_PERIOD) / _PITCH_FRAME), 0)

@@ -76,7 +76,8 @@ class PieceSound:
 
     def gaps(self, words: list[Word], until: float) -> list[Gap]:
         """Those that start before `until`."""
-        start, gaps = self.seconds(0), []
+        start = self.seconds(0)
+        gaps: list[Gap] = []
         before: Word | None = None
         for word in (*words, None):
             end = word.start if word else self.seconds(len(self.powers))
