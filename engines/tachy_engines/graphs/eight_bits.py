@@ -25,7 +25,7 @@ def rounded_affine(x: Value, weight: Floats, bias: Floats | None, scale: float) 
     """`x @ weight.T * scale + bias`. Each frame is rounded on its own scale, so no other affects it."""
     graph = x.graph
     if x.offset is not None:
-        bias = weight @ x.offset * scale + (0 if bias is None else bias)
+        bias = np.asarray(weight @ x.offset * scale + (0 if bias is None else bias), np.float32)
         x = x - x.offset
     rounded, peaks, step, zero = _round_frames(x)
     steps: Callable[[], Floats] = cache(lambda: weight_steps(weight))
