@@ -208,6 +208,11 @@ def test_the_only_accent_may_come_late_in_a_long_file(encoding):
     assert read_text(saved(text.encode(encoding))) == text
 
 
-def test_a_file_in_two_encodings_is_refused_with_the_line():
+def test_a_file_in_two_encodings_is_warned_of(caplog):
+    assert read_text(saved("café\n".encode() + "José\n".encode("cp1252"))).endswith("José\n")
+    assert "is not UTF-8" in caplog.text
+
+
+def test_a_file_that_is_cut_off_inside_a_letter_is_refused_with_the_line():
     with pytest.raises(OptionError, match=r"line 2: .* UTF-8"):
-        read_text(saved("café\n".encode() + "José\n".encode("cp1252")))
+        read_text(saved("café\nJosé".encode()[:-1]))
