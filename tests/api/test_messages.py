@@ -140,3 +140,15 @@ def test_a_long_message_is_freed_when_its_client_leaves_in_the_middle_of_it(path
         finally:
             tracemalloc.stop()
             gc.enable()
+
+
+def test_an_open_socket_does_not_keep_its_last_message():
+    size = 4_000_000
+    with running() as server, server.socket(REALTIME) as socket:
+        tracemalloc.start()
+        try:
+            socket.send("x" * size)
+            read_until(socket, lambda event: event.type == "error", realtime_event)
+            wait_until(lambda: max(one.size for one in tracemalloc.take_snapshot().traces) < size, 5)
+        finally:
+            tracemalloc.stop()

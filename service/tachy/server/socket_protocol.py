@@ -59,8 +59,11 @@ class SocketProtocol(WebSocketsSansIOProtocol):
             (self.transport.pause_reading if self._paused else self.transport.resume_reading)()
 
     def handle_events(self) -> None:
-        self._price += len(self.conn.events) * FRAME
+        events = self.conn.events
+        self._price += len(events) * FRAME
         super().handle_events()
+        if events and isinstance(events[-1], Frame):
+            events[-1].data = b""  # The parser keeps its last frame until the next has come.
 
     def handle_cont(self, event: Frame) -> None:
         """A list of fragments would take more memory than their bytes do."""
