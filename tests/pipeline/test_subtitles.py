@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from tachy import Transcript, Word, to_srt, to_vtt
-from tachy.text.subtitles import subtitles
 from tachy.text.transcript import combine_channels, join_words
 
 
@@ -192,24 +191,24 @@ def test_a_given_name_stays_text_however_long():
 
 
 @pytest.mark.parametrize(("text", "pace"), [("word", 0.3), ("a", 0), ("中", 0.01), ("No.", 0.3)])
-def test_the_work_is_linear_in_the_words_and_can_be_stopped(text, pace):
+def test_the_work_is_linear_in_the_words(text, pace):
     def steps(count):
-        """The lines of Python that are run, and into how many parts `on_progress` divides them."""
+        """The lines of Python that are run."""
         long, counts = transcript(timed(f"{text} " * count, pace=pace)), [0]
 
         def trace(*_):
-            counts[-1] += 1
+            counts[0] += 1
             return trace
 
         sys.settrace(trace)
         try:
-            subtitles(long, "srt", on_progress=lambda: counts.append(0))
+            to_srt(long)
         finally:
             sys.settrace(None)
-        return sum(counts), len(counts)
+        return counts[0]
 
-    (few, _), (many, calls) = steps(300), steps(2100)
-    assert many < 8 * few and many < 700 * 2100 and calls > 2
+    few, many = steps(300), steps(2100)
+    assert many < 8 * few and many < 700 * 2100
 
 
 def test_channels_are_labelled_and_each_turn_stays_whole():

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext
+from io import BytesIO
 from typing import IO, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, InstanceOf
@@ -15,7 +16,7 @@ from tachy.api.refusals import ClientLeft, Refusal
 from tachy.api.service import Service
 from tachy.api.uploads import Upload, body_chunks
 from tachy.text.subtitles import subtitles
-from tachy.text.transcript import Transcript, Word, join_words
+from tachy.text.word_table import WordTable
 
 MAX_WORDS = 100_000
 """About ten hours of speech."""
@@ -23,7 +24,6 @@ MAX_CHARACTERS = 20 * MAX_WORDS
 MAX_BODY_BYTES = 12 * 2**20
 LARGE_BODY_BYTES = 128 * 2**10
 """Larger requests are worked on one at a time."""
-LAST_CUE_SECONDS = 1.0
 TURN_SECONDS, LOOP_GONE_SECONDS = 0.01, 30
 _MOST_MARKS = {"{": 2 * MAX_WORDS, "[": 2 * MAX_WORDS, ",": 8 * MAX_WORDS}
 """Counted before the body is parsed, as each stands for a value that takes memory."""
@@ -42,7 +42,7 @@ class _TimedWord(BaseModel):
 
 class _Wanted(BaseModel):
     format: Literal["srt", "vtt"]
-    words: Annotated[list[InstanceOf[Word]], Field(min_length=1, fail_fast=True)]
+    words: Annotated[list[InstanceOf[WordTable]], Field(min_length=1, fail_fast=True)]
     names: Annotated[dict[Speaker, Name], Field(fail_fast=True)] | None = None
 
 
@@ -89,33 +89,37 @@ class _Turns:
 
 
 def _subtitles(source: bytes | IO[bytes], go_on: Callable[[], None]) -> bytes:
-    wanted = _read(source, go_on)
-    words = wanted.words
-    if len(words) > MAX_WORDS or len(text := join_words(words)) > MAX_CHARACTERS:
+    wanted, words = _read(source, go_on)
+    if len(words) > MAX_WORDS or words.characters > MAX_CHARACTERS:
         raise _too_many()
-    transcript = Transcript(text, words, words[-1].end + LAST_CUE_SECONDS)
-    return subtitles(transcript, wanted.format, wanted.names, go_on).encode()
+    text = BytesIO()
+    for cue in subtitles(words.parts(), wanted.format, wanted.names):
+        text.write(cue.encode())
+        go_on()
+    return text.getvalue()
 
 
-def _read(source: bytes | IO[bytes], go_on: Callable[[], None]) -> _Wanted:
-    def as_word(given: dict[str, Any]) -> object:
-        """As each object is parsed, so that only its `Word` is kept."""
+def _read(source: bytes | IO[bytes], go_on: Callable[[], None]) -> tuple[_Wanted, WordTable]:
+    def take_word(given: dict[str, Any]) -> object:
+        """As each object is parsed, so that none is kept."""
         go_on()
         if "word" not in given:
             return given
         timed = _TimedWord.model_validate(given)
-        return Word(
-            spellings.setdefault(timed.word, timed.word), timed.start, timed.end, 1.0, speaker=timed.speaker
-        )
+        words.add(timed.word, timed.start, timed.end, timed.speaker)
+        return words
 
-    spellings: dict[str, str] = {}
+    words = WordTable()
     try:
         body = (source if isinstance(source, bytes) else source.read()).decode()
         if any(body.count(mark) > most for mark, most in _MOST_MARKS.items()):
             raise _too_many()
-        return _Wanted.model_validate(json.loads(body, object_hook=as_word))
+        wanted = _Wanted.model_validate(json.loads(body, object_hook=take_word))
+        if len(wanted.words) != len(words):
+            raise ValueError("Some words stand outside the list.")
     except (ValueError, RecursionError):
         raise Refusal(400, "invalid_value", "Send a `format`, srt or vtt, and timed `words`.") from None
+    return wanted, words
 
 
 def _too_many() -> Refusal:

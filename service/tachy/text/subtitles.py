@@ -2,8 +2,8 @@
 
 import html
 import re
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice, starmap
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice, starmap
 from typing import Literal, NamedTuple
 
 from tachy.text.clauses import BreakCosts
@@ -37,29 +37,22 @@ class Cue(NamedTuple):
 
 def to_srt(transcript: Transcript, names: Names | None = None) -> str:
     """`names` stand in for the speakers' numbers."""
-    return subtitles(transcript, "srt", names)
+    return "".join(subtitles([transcript], "srt", names))
 
 
 def to_vtt(transcript: Transcript, names: Names | None = None) -> str:
     """`names` stand in for the speakers' numbers."""
-    return subtitles(transcript, "vtt", names)
+    return "".join(subtitles([transcript], "vtt", names))
 
 
 def subtitles(
-    transcript: Transcript,
-    format: Literal["srt", "vtt"],
-    names: Names | None = None,
-    on_progress: Callable[[], object] = lambda: None,
-) -> str:
-    """`on_progress` is called between sentences, and may stop the work by raising."""
-    cues: list[Cue] = []
-    for some in _cues(transcript, names or {}, label_in_text=format == "srt"):
-        cues += some
-        on_progress()
-    cues = _timed(sorted(cues, key=lambda cue: cue.start_ms), round(transcript.duration * 1000))
+    parts: Iterable[Transcript], format: Literal["srt", "vtt"], names: Names | None = None
+) -> Iterator[str]:
+    """The text, a cue at a time. A part's `duration` is the time at which the next one starts."""
+    cues = (cue for part in parts for cue in _timed_cues(part, names or {}, label_in_text=format == "srt"))
     if format == "srt":
-        return "".join(starmap(_srt_block, enumerate(cues, start=1)))
-    return "".join(["WEBVTT\n\n", *map(_vtt_block, cues)])
+        return starmap(_srt_block, enumerate(cues, start=1))
+    return chain(["WEBVTT\n\n"], map(_vtt_block, cues))
 
 
 def _srt_block(number: int, cue: Cue) -> str:
@@ -81,8 +74,12 @@ def _clock(ms: int, decimal_mark: str) -> str:
     return f"{ms // 3_600_000:02}:{ms // 60_000 % 60:02}:{ms // 1000 % 60:02}{decimal_mark}{ms % 1000:03}"
 
 
-def _cues(transcript: Transcript, names: Names, label_in_text: bool) -> Iterator[list[Cue]]:
-    """Those of each sentence."""
+def _timed_cues(transcript: Transcript, names: Names, label_in_text: bool) -> list[Cue]:
+    cues = sorted(_cues(transcript, names, label_in_text), key=lambda cue: cue.start_ms)
+    return _timed(cues, round(transcript.duration * 1000))
+
+
+def _cues(transcript: Transcript, names: Names, label_in_text: bool) -> Iterator[Cue]:
     costs = BreakCosts(transcript.words)
     plain_names: dict[int | None, str] = {speaker: _plain(name) for speaker, name in names.items()}
     for sentence in _sentences(transcript.segments):
@@ -92,12 +89,10 @@ def _cues(transcript: Transcript, names: Names, label_in_text: bool) -> Iterator
         width = min(len(label), WIDEST_LABEL)
         parts = (part for word in sentence for part in _broken_to_fit(word, LINE_CHARACTERS - width))
         while words := list(islice(parts, LONGEST_SENTENCE)):
-            cues = []
             for lines in lay_out(words, costs.between(words), width):
                 start_ms, end_ms = round(lines[0][0].start * 1000), round(lines[-1][-1].end * 1000)
                 first, *rest = map(join_words, lines)
-                cues.append(Cue(start_ms, end_ms, [label + first, *rest], channel, voice))
-            yield cues
+                yield Cue(start_ms, end_ms, [label + first, *rest], channel, voice)
 
 
 def _sentences(segments: list[Segment]) -> list[list[Word]]:
