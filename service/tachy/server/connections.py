@@ -16,7 +16,7 @@ KEEP_ALIVE_SECONDS = 75
 """Longer than clients and load balancers keep a connection, so that they never send on a closing one."""
 SPARE_CONNECTIONS = 1024
 """By default, beside one for each upload and stream that the server may have."""
-MAX_HELD_BYTES, LEAST_HELD_BYTES = 8 * 2**20, 2 * 2**20
+MAX_HELD_BYTES, LEAST_HELD_BYTES = 4 * 2**20, 2**20
 """Of unfinished heads, pipelined requests and untaken answers, which need no key."""
 SMALL_BYTES = 2**10
 """What a connection may hold beside that, so that an ordinary head never has to give way to a long one."""
