@@ -5,6 +5,8 @@ import pytest
 
 from support.tones import RATE, speak
 from tachy.audio import read_audio, sample_clip_path
+from tachy.audio.levels import frame_powers
+from tachy.audio.silence import FAINT_POWER, mean_square, power_if_loud
 
 
 def noise(decibels, seconds=4, colour=0):
@@ -65,3 +67,11 @@ def test_long_runs_of_zeros_at_the_ends_are_dropped_but_keep_their_time(recogniz
         [1.5 + start for start in speech.starts]
     )
     assert transcript.duration == pytest.approx(1.9 + len(speech.samples) / RATE)
+
+
+@pytest.mark.parametrize("seconds", [0.005, 0.019, 3])
+def test_a_faint_piece_is_never_taken_for_loud_by_its_frames(seconds):
+    for decibels in np.arange(-47, -43, 0.25):
+        samples = np.concatenate([noise(decibels, seconds), zeros(0.009)])
+        assert mean_square(samples) >= FAINT_POWER or power_if_loud(frame_powers(samples)) is None
+    assert power_if_loud(frame_powers(noise(-30))) == pytest.approx(1e-3, rel=0.01)

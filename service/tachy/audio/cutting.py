@@ -59,14 +59,21 @@ class Cutter:
     def samples_seen(self) -> int:
         return self._start + self._held.length
 
+    @property
+    def can_cut(self) -> bool:
+        """Whether more is held than fits in one piece."""
+        return self._held.length > self._max_samples
+
     def add(self, block: Samples) -> None:
+        """It does the long passes over the samples, so that `cut` is quick."""
         self._held.add(block)
+        if self.can_cut:
+            self._held.powers()
 
     def cut(self) -> Piece | None:
-        """The next piece, if more is held than fits in one."""
-        held = self._held
-        if held.length <= self._max_samples:
+        if not self.can_cut:
             return None
+        held = self._held
         powers = held.powers()[: self._max_samples // LEVEL_FRAME]
         pause = _pause_in(powers)
         if pause is None:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tachy.audio.levels import Powers
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
 
@@ -41,6 +42,12 @@ def audible_span(samples: Samples, power: float, trim: bool) -> tuple[int, int] 
 def mean_square(samples: Samples) -> float:
     """Not finite if any sample is not."""
     return float(np.vdot(samples, samples)) / len(samples) if len(samples) else 0.0
+
+
+def power_if_loud(powers: Powers | None) -> float | None:
+    """What may stand for the mean square, where the frames' powers show that the samples are not faint."""
+    power = 0.0 if powers is None else float(powers.sum()) / (len(powers) + 1)
+    return power if power >= FAINT_POWER else None
 
 
 def _may_have_flat_end(samples: Samples) -> bool:

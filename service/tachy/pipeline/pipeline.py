@@ -68,6 +68,9 @@ class Pipeline:
         a recording that wandered among them would leave every one at its own peak."""
         self.finisher = ThreadPool(1, "tachy-finisher")
         """It turns tokens into results, so that neither the device nor a slow file holds them up."""
+        self.long_work = threading.Lock()
+        """Held to cut a long recording, and to check and join its words. Both are many short NumPy calls,
+        and each call would hand the GIL to any thread that waits for it. So they wait here instead."""
         self.labellers = ThreadPool(LABELLERS, "tachy-labeller")
         """They find the speakers of long recordings, which may take seconds."""
         # Processes only where threads could not feed the device.

@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Generator
+from contextlib import nullcontext
 
 from tachy.audio import AudioSource
 from tachy.audio.cutting import Cutter, Piece
+from tachy.audio.silence import power_if_loud
 from tachy.recordings.hearing import ChannelHearing
 from tachy.recordings.job import Job, Phase
 from tachy.scheduler import Priority
@@ -33,7 +35,7 @@ class Reading:
         self._job.pipeline.readers.run(self._advance)
 
     def _read(self, source: AudioSource) -> Generator[bool, None, None]:
-        """Pauses after each piece but the last."""
+        """Pauses whenever it has sent some pieces, but not after the last."""
         job, channels = self._job, self._channels
         request = job.request.compile()
         self._add_channel()
@@ -46,8 +48,8 @@ class Reading:
                         self._add_channel()
                     cutter, hearing = channels[number]
                     cutter.add(samples)
-                    while piece := cutter.cut():
-                        self._send(cutter, hearing, piece, last=False)
+                    while cutter.can_cut:
+                        self._send_pieces(cutter, hearing)
                         yield True
         job.audio_warnings = tuple(audio.warnings)
         for cutter, hearing in channels:
@@ -57,12 +59,19 @@ class Reading:
         cutter = Cutter(self._scheduler.max_clip_samples, run_on=self._job.request.options.second_hearings)
         self._channels.append((cutter, self._job.add_channel(self._collect_soon)))
 
+    def _send_pieces(self, cutter: Cutter, hearing: ChannelHearing) -> None:
+        with self._job.pipeline.long_work:
+            while piece := cutter.cut():
+                self._send(cutter, hearing, piece, last=False)
+                if self._has_enough():
+                    return
+
     def _send(self, cutter: Cutter, hearing: ChannelHearing, piece: Piece, last: bool) -> None:
         priority = self._priority
         if priority is None:
             fits = cutter.samples_seen <= self._scheduler.max_clip_samples
             priority = Priority.SHORT if fits else Priority.BULK
-        hearing.add(piece, priority, last)
+        hearing.add(piece, priority, last, power_if_loud(piece.powers))
 
     def _advance(self) -> None:
         job = self._job
@@ -85,15 +94,16 @@ class Reading:
         job.load = (Phase.HEARING, unheard)
         job.announce()
 
-    def _resume_if_possible(self) -> None:
+    def _has_enough(self) -> bool:
         """Every job may have one piece under way. More are read only while the device's queue has room."""
-        scheduler = self._scheduler
+        scheduler, pending = self._scheduler, sum(len(hearing.pending) for _, hearing in self._channels)
+        return pending >= self._max_pending or (
+            pending > 0 and scheduler.queued_samples >= scheduler.full_queue_samples
+        )
+
+    def _resume_if_possible(self) -> None:
         with self._lock:
-            if not self._paused:
-                return
-            pending = sum(len(hearing.pending) for _, hearing in self._channels)
-            enough = pending >= self._max_pending or scheduler.queued_samples >= scheduler.full_queue_samples
-            if enough and pending and self._job.outcome is None:
+            if not self._paused or (self._has_enough() and self._job.outcome is None):
                 return
             self._paused = False
             reader = self._reader = self._reader or next(self._job.pipeline.long_readers)
@@ -103,5 +113,6 @@ class Reading:
         self._job.pipeline.finisher.run(self._collect)
 
     def _collect(self) -> None:
-        self._job.collect_and_announce()
+        with self._job.pipeline.long_work if self._reader else nullcontext():
+            self._job.collect_and_announce()
         self._resume_if_possible()

@@ -20,6 +20,8 @@ log = logging.getLogger("tachy")
 POLL_SECONDS, POLL_SECONDS_A_ROW = 1e-4, 3e-6
 """How often to look at a busy device, as waiting on the device itself would miss work that arrives.
 Each look takes the GIL from the callers, and large batches are in no such hurry."""
+BULK_POLL_SECONDS = 6e-4
+"""At least, for bulk work, whose batches are small just when the callers cannot keep up."""
 FILE_SHARE_BESIDE_LIVE = 8
 """While streams are live, a batch of files is this many times smaller: a chunk may have to wait for it."""
 LIVE_STEPS_IN_A_ROW = 4
@@ -60,6 +62,7 @@ class Replica:
         self._running: deque[tuple[Step, Batch | LiveBatch]] = deque()
         self._live_in_a_row = 0
         self._poll_seconds = POLL_SECONDS
+        self._only_bulk = False
         self.thread = threading.Thread(target=self._run, args=[opener], name="tachy-device", daemon=True)
         self.thread.start()
 
@@ -123,6 +126,7 @@ class Replica:
         files = next(
             (queue for queue in shared.queues.values() if queue.count and queue is not windows), None
         )
+        self._only_bulk = False
         files_overdue = files is not None and self._live_in_a_row >= LIVE_STEPS_IN_A_ROW
         if not files_overdue and ((slots and slots.ready) or (windows and windows.count)):
             work = self._take_live(backend, encoder_free)
@@ -132,6 +136,7 @@ class Replica:
             return None
         live = (slots and slots.taken) or time.monotonic() - shared.last_live_clip < STILL_LIVE_SECONDS
         if not live and not files_overdue:
+            self._only_bulk = files is shared.queues[Priority.BULK]
             return files.take(only_full=not encoder_free)
         if not encoder_free and not files_overdue:
             return None
@@ -153,7 +158,8 @@ class Replica:
         now = time.monotonic()
         self._unanswered.append(batch)
         self._running.append((backend.step([request.clip for request in batch.requests]), batch))
-        self._poll_seconds = POLL_SECONDS + POLL_SECONDS_A_ROW * len(batch.requests)
+        least = BULK_POLL_SECONDS if self._only_bulk else 0
+        self._poll_seconds = max(least, POLL_SECONDS + POLL_SECONDS_A_ROW * len(batch.requests))
         if self._shared.batch_listeners:
             samples = sum(len(request.clip.samples) for request in batch.requests)
             waits = [now - request.queued_at for request in batch.requests]
