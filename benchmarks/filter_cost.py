@@ -26,6 +26,7 @@ from tachy_engines.backend import NO_TOKENS, Tokens
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cpu.backend import FinishedStep
+from tachy_engines.cuda.packing import BATCH_FRAMES, PackedLayout
 from tachy_engines.vocabulary import WORD_MARK, Vocabulary
 
 FRAMES_A_WORD, CHUNK_SAMPLES = 4, 1280
@@ -40,8 +41,13 @@ CHOICES = {name: {name: value} for name, value in FILTERS.items()} | {"all": FIL
 class Reader(InstantBackend):
     """Says the words one after another. One of four letters or more has two tokens."""
 
+    packs = True
+    """Whether it packs each batch's samples, as the host must for a GPU."""
+
     def __init__(self, words: list[str], streams: int) -> None:
         super().__init__(streams)
+        self._layout = PackedLayout(CONFIG.encoder, BATCH_FRAMES)
+        self._staging = {name: np.zeros(shape, kind) for name, (kind, shape) in self._layout.fields().items()}
         pieces: dict[str, int] = {}
         self._words = [
             [pieces.setdefault(piece, len(pieces)) for piece in (WORD_MARK + word[:3], word[3:]) if piece]
@@ -63,6 +69,8 @@ class Reader(InstantBackend):
         return Tokens(ids, frames, np.full_like(frames, 3), np.full(len(ids), -0.1, np.float32))
 
     def step(self, clips):
+        if self.packs:
+            self._layout.pack(clips, self._staging)
         return FinishedStep([next(self._clips) for _ in clips])
 
     def step_live(self, chunks):
@@ -100,9 +108,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--streams", type=int, default=50)
     parser.add_argument("--route", default="", help="only those with this in their name")
+    parser.add_argument("--no-packing", action="store_true", help="leave out the host's copy for the GPU")
     options = parser.parse_args()
     lines = options.manifest.read_text(encoding="utf-8").splitlines()
     backend = Reader([word for line in lines for word in json.loads(line)["text"].split()], options.streams)
+    backend.packs = not options.no_packing
     clips = list(np.random.default_rng(0).standard_normal((200, CLIP_SECONDS * SAMPLE_RATE), np.float32) / 20)
     checkpoint = Checkpoint("instant", CONFIG, {}, backend.vocabulary, "")
     with (
