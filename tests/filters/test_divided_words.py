@@ -32,7 +32,7 @@ def test_a_stream_gives_the_words_of_a_file(names):
     for seed in range(200):
         rng = random.Random(seed)
         words = timed(" ".join(rng.choices(POOL, k=25)))
-        expected = stage_for(**options).settle(words)
+        expected = stage_for(**options).rewrite_whole(words)
         stage, given, done = stage_for(**options), [], 0
         while done < len(words):
             new = words[done : done + rng.choice((1, 1, 2, 5))]
@@ -54,7 +54,7 @@ def test_no_word_that_would_change_is_passed_over_as_of_too_little_interest(name
     for text in product(slight, repeat=3):
         words = timed(" ".join(text))
         expected = WordStage([thorough], None).settle(words)
-        assert WordStage([one], None).settle(words) == expected, text
+        assert WordStage([one], None).rewrite_whole(words) == expected, text
         changed += expected != words
     assert changed > 300
 

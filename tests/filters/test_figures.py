@@ -114,3 +114,19 @@ def test_another_language_is_left_alone_with_a_warning(text):
 def test_a_given_language_without_figures_warns_at_once():
     selection = FilterSelection("digits", (), None, "pl-PL", ())
     assert "'pl'" in selection.warnings[0] and selection.around([]) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("and you take it once before the meal", "and you take it once before the meal"),
+        ("and you take ten before the meal", "and you take 10 before the meal"),
+        (
+            "el grupo The Beatles tiene once canciones nuevas",
+            "el grupo The Beatles tiene 11 canciones nuevas",
+        ),
+        ("to jest ten sam dom, w którym my mieszkamy", "to jest ten sam dom, w którym my mieszkamy"),
+    ],
+)
+def test_a_short_number_goes_by_the_language_around_it(text, written):
+    assert filtered(text, numbers="digits") == written

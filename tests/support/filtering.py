@@ -26,4 +26,4 @@ def stage_for(numbers=None, replace=(), redact=None, language=None):
 
 
 def filtered(text, **options):
-    return join_words(stage_for(**options).settle(timed(text)))
+    return join_words(stage_for(**options).rewrite_whole(timed(text)))

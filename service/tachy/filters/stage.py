@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from functools import lru_cache
 from math import inf
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple, Protocol
 
 from tachy.filters.rewriting import Glossary
@@ -15,7 +15,7 @@ ENOUGH = 3
 """The interest at which words may change."""
 
 Interest = Callable[[str], int]
-_interest_of = attrgetter("interest")
+_interest_of, _TEXT = attrgetter("interest"), itemgetter(0)
 _new = tuple.__new__
 
 
@@ -87,23 +87,34 @@ class WordStage:
         self._passed: list[Word] = []
         """The last words, if they interested no filter. The seats have yet to learn of them."""
 
+    def rewrite_whole(self, words: list[Word]) -> list[Word]:
+        """In place of `settle`, for all of a recording at once. Nothing has to be held or remembered."""
+        notable = list(filter(self._interest, map(_TEXT, words)))
+        if not notable or sum(map(self._interest, notable)) < ENOUGH:
+            return words
+        context = _new(Context, ((), inf, False, self.language, self._warn, inf))
+        for one in self._filters:
+            if sum(map(one.interest, notable)) >= ENOUGH:
+                given, _ = one.rewrite(words, len(words), context)
+                if given != words:
+                    words, notable = given, self._notable(given)
+        return words
+
     def settle(self, words: list[Word], next_start: float = inf, resumes_at: float = inf) -> list[Word]:
         """Take words that the model will not change, and give those that no filter will change.
 
         With `resumes_at` in place of `next_start`, only words that are not safe to give out are held back.
         """
-        goes_on = next_start < inf or resumes_at < inf
-        needed = 1 if goes_on or self._passed or self._seats else ENOUGH
         notable = self._notable(words)
-        if self.held_from == inf and (not notable or sum(map(self._interest, notable)) < needed):
+        if not notable and self.held_from == inf:
             self._passed += words
             if len(self._passed) > 2 * LOOK_BACK_WORDS:
                 del self._passed[:-LOOK_BACK_WORDS]
             return words
-        self.held_from = inf
+        self.held_from, goes_on = inf, next_start < inf or resumes_at < inf
         for seat in self._seated():
             one, before = seat.filter, seat.before
-            if not seat.held and (not notable or sum(map(one.interest, notable)) < needed):
+            if not seat.held and not (notable and any(map(one.interest, notable))):
                 before += words
                 continue
             heard = seat.held + words

@@ -15,7 +15,6 @@ from tachy.text.transcript import Transcript, Word, combine_channels, detecting_
 from tachy_engines.config import SAMPLE_RATE
 
 OnWords = Callable[[list[Word]], object]
-Channels = list[tuple[ChannelHearing, WordStage | None, list[Word]]]
 
 FEW_WORDS = 1000
 """Their speakers are found in milliseconds, so they do not queue behind those of long recordings."""
@@ -27,6 +26,24 @@ class Phase(IntEnum):
     READING = 1
     HEARING = 2
     DONE = 3
+
+
+class _Channel:
+    __slots__ = ("hearing", "stage", "words")
+
+    def __init__(self, hearing: ChannelHearing) -> None:
+        self.hearing = hearing
+        self.stage: WordStage | None = None
+        self.words: list[Word] = []
+
+    def filtered(self, new: list[Word], request: PreparedRequest) -> list[Word]:
+        hearing, is_first = self.hearing, self.stage is None
+        stage = self.stage = self.stage or request.word_stage()
+        assert stage
+        stage.language = hearing.language or stage.language
+        if not hearing.finished:
+            return stage.settle(new, new[-1].end) if new else new
+        return stage.rewrite_whole(new) if is_first else stage.settle(new)
 
 
 class Job:
@@ -52,7 +69,7 @@ class Job:
         self.audio_warnings: tuple[str, ...] = ()
         self.on_end: Callable[[], object] | None = None
         self._on_news, self._on_words = on_news, on_words
-        self._channels: Channels = []
+        self._channels: list[_Channel] = []
         pipeline.at_work[self] = None
         if pipeline.closed:
             self.fail(RecognizerClosed())
@@ -61,7 +78,7 @@ class Job:
         request = self.request
         number = len(self._channels) if request.separate else None
         hearing = ChannelHearing(self.pipeline, request, number, on_heard)
-        self._channels.append((hearing, request.word_stage(), []))
+        self._channels.append(_Channel(hearing))
         return hearing
 
     def announce(self, _: object = None) -> None:
@@ -71,16 +88,16 @@ class Job:
         """Take the final words through the word stage, and end the job after the last."""
         try:
             channels, finished = self._channels, 0
-            for hearing, stage, words in channels:
+            for channel in channels:
+                hearing, words = channel.hearing, channel.words
                 while (new := hearing.next_words()) is not None:
-                    if stage and (new or hearing.finished):
-                        stage.language = hearing.language or stage.language
-                        new = stage.settle(new, inf if hearing.finished else new[-1].end)
+                    if self.request.filters:
+                        new = channel.filtered(new, self.request)
                     words += new
                     if new and self._on_words:
                         self._on_words(new)
                     if hearing.voices:
-                        held_from = stage.held_from if stage else inf
+                        held_from = channel.stage.held_from if channel.stage else inf
                         hearing.voices.keep_up(words, min(held_from, hearing.open_from / SAMPLE_RATE))
                 finished += hearing.finished
             if not channels or finished < len(channels):
@@ -101,37 +118,38 @@ class Job:
         """Reading stops, and queued clips are dropped. A job that has ended stays as it is."""
         channels = self._channels
         if self._end(error):
-            for hearing, _, _ in channels:
-                hearing.cancel()
+            for channel in channels:
+                channel.hearing.cancel()
             self.announce()
 
-    def _label_soon(self, channels: Channels) -> None:
+    def _label_soon(self, channels: list[_Channel]) -> None:
         """On another thread: the one that collects serves every request."""
         self._channels = []
-        few = sum(len(words) for _, _, words in channels) <= FEW_WORDS
+        few = sum(len(channel.words) for channel in channels) <= FEW_WORDS
         (self.pipeline.readers if few else self.pipeline.labellers).run(partial(self._label, channels))
 
-    def _label(self, channels: Channels) -> None:
+    def _label(self, channels: list[_Channel]) -> None:
         if self.outcome is not None:
             return
         try:
-            voiced = [(words, hearing.voices) for hearing, _, words in channels if hearing.voices]
+            voiced = [(one.words, one.hearing.voices) for one in channels if one.hearing.voices]
             with_speakers = labelled(voiced, self.request.options.speakers or "auto")
-            for (_, _, words), new in zip(channels, with_speakers, strict=True):
-                words[:] = new
+            for channel, words in zip(channels, with_speakers, strict=True):
+                channel.words = words
             if self._end(self._transcript(channels)):
                 self.announce()
         except Exception as error:
             self.fail(error)
 
-    def _transcript(self, channels: Channels) -> Transcript:
+    def _transcript(self, channels: list[_Channel]) -> Transcript:
         request, transcripts = self.request, []
         warnings = self.audio_warnings + request.warnings
-        for hearing, stage, _ in channels:
-            for warning in (stage.warnings if stage else ()) + hearing.warnings:
+        for channel in channels:
+            for warning in (channel.stage.warnings if channel.stage else ()) + channel.hearing.warnings:
                 if warning not in warnings:
                     warnings += (warning,)
-        for hearing, _, words in channels:
+        for channel in channels:
+            hearing, words = channel.hearing, channel.words
             duration, language = (hearing.length or 0) / SAMPLE_RATE, hearing.language or request.language
             transcripts.append(Transcript(join_words(words), words, duration, language, warnings))
         whole = combine_channels(transcripts, warnings) if request.separate else transcripts[0]

@@ -12,7 +12,7 @@ from tachy.filters.figures.phrase import PAUSE_SECONDS, Phrase, Reading
 from tachy.filters.figures.plain_numbers import read_plain
 from tachy.filters.number_words import load_number_words, values_of
 from tachy.filters.numerals import LOOKALIKES
-from tachy.filters.rewriting import Glossary, plain, runs_on
+from tachy.filters.rewriting import Glossary, plain, runs_on, word_set
 from tachy.filters.stage import ENOUGH, Context, Interest
 from tachy.text.language_detection import detect_language
 from tachy.text.transcript import Word, join_words
@@ -20,6 +20,12 @@ from tachy.text.transcript import Word, join_words
 WORDS_BEFORE, PARTS_AFTER = 12, 5
 """What the language of a short number is judged by."""
 UNMISTAKABLE_LETTERS = 9
+PLAINLY_ENGLISH = 2
+"""So many different words of `_ONLY_ENGLISH` spare the detector, which is the filter's slowest step."""
+_ONLY_ENGLISH = word_set("""
+    the and you your that this with what they there from would about it it's I'm don't she but been when
+    have my or just like know think were how which
+""")
 _OTHER_ALPHABETS = re.compile("[\u0370-\u052f]")
 _DECIMAL_WORDS = {language.decimal_word for language in LANGUAGES.values()}
 _JOINING = _DECIMAL_WORDS | {language.conjunction for language in LANGUAGES.values()}
@@ -97,6 +103,8 @@ class FiguresFilter:
         if len(self._languages) == 1 or _is_unmistakable(phrase, code, readings):
             return longest
         text = " ".join([join_words(phrase.earlier(WORDS_BEFORE)), *(phrase[n] for n in range(PARTS_AFTER))])
+        if "en" in self._languages and len(_ONLY_ENGLISH.intersection(text.split())) >= PLAINLY_ENGLISH:
+            return readings.get("en")
         return readings.get(detect_language(text, self._languages) or "en")
 
     def _warn_of_language(self, words: list[Word], place: int, context: Context) -> None:
