@@ -42,7 +42,8 @@ def open_session(
     settings.enable_mem_pattern = False
     # Each session has its own threads: idle ones must not spin while another session works.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
-    settings.add_session_config_entry("session.prepack.enable_parallel", "1")  # Half of the start.
+    # Packing in parallel starts a little sooner, but holds every weight twice until it is done.
+    settings.add_session_config_entry("session.prepack.enable_parallel", "0")
 
     def write(_: Path) -> list[Path]:
         return _share_graph(build(CPU._replace(eight_bits=precision == "int8")), root / cache.TENSORS)
