@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from support.recordings import compressed, plain
 from support.servers import TRANSCRIPTIONS, running
-from support.tones import SENTENCE, WORD_SECONDS, beeps
+from support.tones import SENTENCE, WORD_SECONDS, BeepBackend, beeps
 
 LONG_TEXT = " ".join([SENTENCE] * 12)
 
@@ -92,10 +92,12 @@ def test_streamed_deltas_add_up_to_the_text(create, long_wav):
 
 
 def test_words_are_streamed_before_the_end_and_a_late_failure_is_an_event(long_wav):
-    with running() as server, server.openai() as client:
-        backend, step = server.backend, server.backend.step
-        # The first batch runs, and the second waits.
-        backend.step = lambda clips: (step(clips), backend.running.clear())[0]
+    backend = BeepBackend()
+    backend.shapes = backend.shapes[-1:]  # With one class of lengths, the pieces go in their order.
+    step = backend.step
+    # The first batch runs, and the second waits.
+    backend.step = lambda clips: (step(clips), backend.running.clear())[0]
+    with running(backend.recognizer) as server, server.openai() as client:
         events = client.audio.transcriptions.create(model="whisper-1", file=long_wav, stream=True)
         assert next(events).delta.startswith(SENTENCE)
         backend.error = RuntimeError("illegal address")

@@ -283,7 +283,7 @@ def test_ctrl_c_keeps_the_stream_under_way_in_its_output(raw):
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     (line,) = records(Path("notes.jsonl").read_text())
-    assert line["duration"] > 8 and line["words"][-1]["end"] > line["duration"] - 2
+    assert line["duration"] >= line["words"][-1]["end"] > 8
 
 
 @pytest.mark.parametrize("kind", ["WAV", "AIFF"])
