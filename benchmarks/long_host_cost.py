@@ -1,0 +1,128 @@
+"""What the host spends on long recordings, which no GPU is needed to measure.
+
+    python benchmarks/long_host_cost.py MANIFEST TOKENS [--hours 10] [--speakers]
+
+The first run hears the manifest on the CPU in int8, and keeps each clip's tokens in the file TOKENS. They are
+then replayed, so the same parts get second hearings as with the real model. Batches are packed as for a GPU,
+and come back after about the time that an H200 takes. The figures say nothing of a GPU's own speed.
+"""
+
+import argparse
+import json
+import math
+import pickle
+import resource
+import statistics
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tachy.audio import SAMPLE_RATE, read_audio
+from tachy.batch.manifest import read_manifest
+from tachy.recognizer import Recognizer
+from tachy.scheduler import Scheduler
+from tachy_engines.backend import BatchShape, Packing
+from tachy_engines.batch_shapes import batch_shapes, longest_clip
+from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
+from tachy_engines.cpu.backend import CpuBackend
+from tachy_engines.cuda.packing import BATCH_FRAMES, MAX_CLIPS, PackedLayout
+from tachy_engines.options import EngineOptions
+
+PASSES = 5
+SECONDS_A_BATCH, SECONDS_A_FRAME, DECODING_SECONDS = 2.5e-3, 2.5e-6, 6e-3
+
+
+def key_of(samples: np.ndarray) -> tuple[int, bytes]:
+    return len(samples), samples[len(samples) // 2 :][:4].tobytes()
+
+
+class Recorder(CpuBackend):
+    def __init__(self, checkpoint, tokens: dict) -> None:
+        super().__init__(checkpoint, EngineOptions(precision="int8"))
+        self._tokens = tokens
+
+    def step(self, clips):
+        step = super().step(clips)
+        self._tokens.update(zip([key_of(clip.samples) for clip in clips], step.result(), strict=True))
+        return step
+
+
+class TimedStep(NamedTuple):
+    tokens: list
+    encoded_at: float
+
+    def encoded(self) -> bool:
+        return time.monotonic() >= self.encoded_at
+
+    def done(self) -> bool:
+        return time.monotonic() >= self.encoded_at + DECODING_SECONDS
+
+    def result(self) -> list:
+        return self.tokens
+
+
+class Replayer:
+    device, uses_host_cores, depth, live, live_rows, hop_seconds = "replay", False, 3, None, 0, 1.0
+
+    def __init__(self, config, tokens: dict) -> None:
+        frames_of, self._layout = config.encoder.frames, PackedLayout(config.encoder, BATCH_FRAMES)
+        self.packing = Packing(self._layout.sizes, frames_of)
+        self.shapes = [
+            BatchShape(min(MAX_CLIPS, BATCH_FRAMES // frames_of(samples)), samples)
+            for _, samples in batch_shapes(config, longest_clip(config, None), 0, 1.3)
+        ]
+        self._staging = {name: np.zeros(shape, kind) for name, (kind, shape) in self._layout.fields().items()}
+        self._tokens, self._free_at = tokens, 0.0
+
+    def step(self, clips):
+        frames, _, _ = self._layout.pack(clips, self._staging)
+        self._free_at = max(self._free_at, time.monotonic()) + SECONDS_A_BATCH + frames * SECONDS_A_FRAME
+        return TimedStep([self._tokens[key_of(clip.samples)] for clip in clips], self._free_at)
+
+    def close(self) -> None:
+        pass
+
+
+def spent() -> Counter[str]:
+    """So far: each kind of thread's processor time, and how often a thread has had to wait."""
+    totals = Counter(switches=resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw)
+    for thread in threading.enumerate():
+        totals[f"{thread.name} ms"] += 1000 * time.clock_gettime(time.pthread_getcpuclockid(thread.ident))
+    return totals
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("tokens", type=Path)
+    parser.add_argument("--hours", type=float, default=10)
+    parser.add_argument("--speakers", action="store_const", const="auto")
+    options = parser.parse_args()
+    checkpoint, tokens = load_checkpoint(DEFAULT_MODEL), {}
+    recordings = [read_audio(entry.source) for entry in read_manifest(options.manifest)]
+    if not options.tokens.exists():
+        scheduler = Scheduler([lambda: Recorder(checkpoint, tokens)])
+        with Recognizer(checkpoint, scheduler, labels_speakers=True) as recognizer:
+            list(recognizer.transcribe_many(recordings, speakers="auto"))
+        options.tokens.write_bytes(pickle.dumps(tokens))
+    tokens = pickle.loads(options.tokens.read_bytes())
+
+    sources = recordings * math.ceil(options.hours * 3600 * SAMPLE_RATE / sum(map(len, recordings)))
+    scheduler, speeds = Scheduler([lambda: Replayer(checkpoint.config, tokens)]), []
+    with Recognizer(checkpoint, scheduler, labels_speakers=True) as recognizer:
+        recognizer.transcribe(recordings[0], speakers=options.speakers)
+        before = spent()
+        for _ in range(PASSES):
+            began = time.perf_counter()
+            seconds = sum(t.duration for t in recognizer.transcribe_many(sources, speakers=options.speakers))
+            speeds.append(round(seconds / (time.perf_counter() - began)))
+        hourly = {name: round(total * 3600 / seconds / PASSES) for name, total in (spent() - before).items()}
+    print(json.dumps({"times_real_time": statistics.median(speeds), "passes": speeds, "an_hour": hourly}))
+
+
+if __name__ == "__main__":
+    main()
