@@ -27,9 +27,9 @@ class Block(NamedTuple):
     """It was stored as integers, so it is finite and within full scale."""
 
 
-def block_frames(rate: int, channels: int) -> int:
+def block_frames(rate: int, channels: int, seconds: int = 60) -> int:
     """Frames to decode at once: a clip is one block, and no block is large before or after resampling."""
-    return max(1, min(60 * rate, (1 << 22) // channels))
+    return max(1, min(seconds * rate, (1 << 22) // channels))
 
 
 def check_rate(rate: int) -> None:

@@ -14,6 +14,8 @@ from tachy.audio.signatures import container_of
 from tachy.audio.sndfile import SndFile
 from tachy.audio.tracks import TrackChoice
 
+_ARRAY_BLOCK_SECONDS = 240
+"""Long, because a piece within one block is a view of the array, and one across two is a copy."""
 _MAX_ARRAY_CHANNELS = 32
 _BARE_HEADER_BYTES = 44
 _SLACK_BYTES = 4096
@@ -49,7 +51,7 @@ def array_blocks(array: NDArray[Any], start: float, consumer: BlockConsumer) -> 
         # No audio has 64 bits: this is a list of 16-bit or 32-bit values that NumPy has widened.
         array = array.astype(np.int16 if array.min() >= -(1 << 15) and array.max() < 1 << 15 else np.int32)
     consumer.expect(len(array) / SAMPLE_RATE, exact=True)
-    step = block_frames(SAMPLE_RATE, array.shape[1])
+    step = block_frames(SAMPLE_RATE, array.shape[1], _ARRAY_BLOCK_SECONDS)
     for position in range(round(start * SAMPLE_RATE), len(array), step):
         yield Block(to_float(array[position : position + step]), SAMPLE_RATE, array.dtype.kind != "f")
 
