@@ -80,9 +80,20 @@ def on_service(actor, action):
     return ray.get(actor.__ray_call__.remote(call), timeout=60)
 
 
-def replicas():
+def replica_names():
+    """Of those that are starting too, which cannot be looked into yet."""
     names = ray.util.list_named_actors(all_namespaces=True)
-    actors = [ray.get_actor(**name) for name in names if name["name"].startswith("SERVE_REPLICA")]
+    return [name for name in names if name["name"].startswith("SERVE_REPLICA")]
+
+
+def wait_for_replacement(names_before):
+    """Serve's status says that both replicas run until it has noticed the loss of one."""
+    eventually(lambda: any(name not in names_before for name in replica_names()))
+    eventually(lambda: is_running(2) and len(replica_names()) == 2)
+
+
+def replicas():
+    actors = [ray.get_actor(**name) for name in replica_names()]
     return [
         Replica(actor, *on_service(actor, lambda s: (os.getpid(), s.requests.used, len(s.sessions))))
         for actor in actors

@@ -14,7 +14,15 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 import tachy
 from support.command_line import babble
-from support.ray_cluster import deploy, eventually, is_running, on_service, replicas
+from support.ray_cluster import (
+    deploy,
+    eventually,
+    is_running,
+    on_service,
+    replica_names,
+    replicas,
+    wait_for_replacement,
+)
 from support.recordings import plain
 from support.servers import Address, running
 from support.sockets import (
@@ -182,6 +190,7 @@ def test_a_socket_far_ahead_of_the_model_is_closed(served):
 
 
 def test_killing_a_replica_fails_only_its_own_and_it_comes_back(served, single, live_text):
+    names = replica_names()
     with (
         on_both_replicas(partial(half_a_stream, served), "streams") as streams,
         on_both_replicas(partial(half_an_upload, served), "requests") as uploads,
@@ -201,7 +210,7 @@ def test_killing_a_replica_fails_only_its_own_and_it_comes_back(served, single, 
             (channel,) = loads(answer(connection)[1])["results"]["channels"]
             assert channel["alternatives"][0]["transcript"] == expected
 
-    eventually(lambda: is_running(2) and len(replicas()) == 2)
+    wait_for_replacement(names)
     with on_both_replicas(partial(half_a_stream, served), "streams") as held:
         assert spared in held and killed not in held
         assert {finish(socket, PCM[48_000:]) for sockets in held.values() for socket in sockets} == {
@@ -210,9 +219,10 @@ def test_killing_a_replica_fails_only_its_own_and_it_comes_back(served, single, 
 
 
 def test_a_replica_whose_device_fails_is_replaced(served, single):
-    broken = replicas()[0]
+    broken, names = replicas()[0], replica_names()
     on_service(broken.actor, lambda service: str(service.recognizer.scheduler._fail(RuntimeError("gone"))))
-    eventually(lambda: not os.path.exists(f"/proc/{broken.pid}") and is_running(2))  # noqa: PTH110
+    wait_for_replacement(names)
+    eventually(lambda: not os.path.exists(f"/proc/{broken.pid}"))  # noqa: PTH110
     assert texts(served) == texts(single)
 
 
