@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -166,7 +167,27 @@ def test_cancelling_stops_the_work(recognizer, backend):
     backend.running.set()
     speech = speak(30)
     assert recognizer.transcribe(speech.samples).text == speech.text
-    assert len(backend.clips) <= 2 + 5
+    heard = len(backend.clips)
+    recognizer.transcribe(speech.samples)
+    # Besides the stalled batch, one piece may have been on its way to the queue.
+    assert heard - len(backend.clips[heard:]) <= len(backend.batches[0]) + 1
+
+
+def test_no_piece_is_queued_after_the_one_during_which_a_job_ends(recognizer, backend, monkeypatch):
+    backend.running.clear()
+    submit, jobs, queued = recognizer.scheduler.submit, SimpleQueue(), []
+
+    def submit_and_cancel(clip, priority):
+        queued.append(submit(clip, priority))
+        if len(queued) == 1:
+            jobs.get(timeout=10).cancel()
+        return queued[-1]
+
+    monkeypatch.setattr(recognizer.scheduler, "submit", submit_and_cancel)
+    jobs.put(job := recognizer.submit(speak(300).samples))
+    assert wait([job], 10).done
+    with recognizer._pipeline.long_work:
+        assert len(queued) == 1
 
 
 def test_a_failing_callback_fails_its_job_alone(recognizer):

@@ -63,7 +63,7 @@ class Reading:
         with self._job.pipeline.long_work:
             while piece := cutter.cut():
                 self._send(cutter, hearing, piece, last=False)
-                if self._has_enough():
+                if self._job.outcome is not None or self._has_enough():
                     return
 
     def _send(self, cutter: Cutter, hearing: ChannelHearing, piece: Piece, last: bool) -> None:
