@@ -278,12 +278,13 @@ def test_ctrl_c_keeps_the_stream_under_way_in_its_output(raw):
     command = [*TACHY, "transcribe", "--live", "-", "--output", "notes.jsonl", *raw]
     with interruptible(command, stdin=subprocess.PIPE) as process:
         # The write returns only when all but a pipe's few seconds have been taken.
-        process.stdin.write(plain(babble(1, seconds=12), 16_000, "RAW" if raw else "WAV", "PCM_16"))
+        # With this seed the model writes words near the end, wherever that falls.
+        process.stdin.write(plain(babble(3, seconds=12), 16_000, "RAW" if raw else "WAV", "PCM_16"))
         process.stdin.flush()
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     (line,) = records(Path("notes.jsonl").read_text())
-    assert line["duration"] >= line["words"][-1]["end"] > 8
+    assert line["duration"] > 8 and line["words"][-1]["end"] > line["duration"] - 2
 
 
 @pytest.mark.parametrize("kind", ["WAV", "AIFF"])

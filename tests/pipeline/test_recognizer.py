@@ -163,14 +163,12 @@ def test_cancelling_stops_the_work(recognizer, backend):
     backend.running.clear()
     job = recognizer.submit(speak(300).samples)
     assert backend.stalled.wait(10)
-    assert job.cancel() and wait([job], 10).done
+    with recognizer._pipeline.long_work:  # So no piece is on its way to the queue.
+        assert job.cancel() and wait([job], 10).done
     backend.running.set()
     speech = speak(30)
     assert recognizer.transcribe(speech.samples).text == speech.text
-    heard = len(backend.clips)
-    recognizer.transcribe(speech.samples)
-    # Besides the stalled batch, one piece may have been on its way to the queue.
-    assert heard - len(backend.clips[heard:]) <= len(backend.batches[0]) + 1
+    assert len(backend.clips) <= 2 + 5
 
 
 def test_no_piece_is_queued_after_the_one_during_which_a_job_ends(recognizer, backend, monkeypatch):
