@@ -69,7 +69,9 @@ def test_a_graph_crosses_once_and_is_dropped_with_its_original():
     backend, graph = BeepBackend(prompts={"en": 3}), PhraseGraph(np.zeros(7, NODE), np.zeros(0, ARC))
 
     def copies():
-        return sum(type(one) is PhraseGraph and len(one.nodes) == 7 for one in gc.get_objects())
+        """A graph that another test left behind may have as many nodes, but it has arcs."""
+        graphs = (one for one in gc.get_objects() if type(one) is PhraseGraph)
+        return sum(len(one.nodes) == 7 and not len(one.arcs) for one in graphs)
 
     with proxies(backend.recognizer()) as (remote,):
         for _ in range(3):

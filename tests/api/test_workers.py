@@ -147,6 +147,8 @@ def test_the_limit_on_queued_audio_is_the_whole_servers_and_leaving_cancels(crew
         crew.order("run")
         assert on_the_device.result().json()["text"] == SENTENCE
     wait_until(lambda: crew.metric("tachy_queued_audio_seconds") == 0)
+    # The workers learn of that a moment later. Silence adds no row.
+    wait_until(lambda: crew.post(plain(beeps(1.0))).status_code == 200)
     assert crew.post(wav).json()["text"] == SENTENCE
     assert crew.metric("tachy_batch_rows_sum") == rows + 2
 
