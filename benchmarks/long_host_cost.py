@@ -9,7 +9,6 @@ and come back after about the time that an H200 takes. The figures say nothing o
 
 import argparse
 import json
-import math
 import pickle
 import resource
 import statistics
@@ -21,7 +20,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tachy.audio import SAMPLE_RATE, read_audio
+from speakers.throughput import hours_of, repeated, times_real_time
+from tachy.audio import read_audio
 from tachy.batch.manifest import read_manifest
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Scheduler
@@ -30,6 +30,7 @@ from tachy_engines.batch_shapes import batch_shapes, longest_clip
 from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 from tachy_engines.cpu.backend import CpuBackend
 from tachy_engines.cuda.packing import BATCH_FRAMES, MAX_CLIPS, PackedLayout
+from tachy_engines.cuda.sizing import GROWTH
 from tachy_engines.options import EngineOptions
 
 PASSES = 5
@@ -73,7 +74,7 @@ class Replayer:
         self.packing = Packing(self._layout.sizes, frames_of)
         self.shapes = [
             BatchShape(min(MAX_CLIPS, BATCH_FRAMES // frames_of(samples)), samples)
-            for _, samples in batch_shapes(config, longest_clip(config, None), 0, 1.3)
+            for _, samples in batch_shapes(config, longest_clip(config, None), 0, GROWTH)
         ]
         self._staging = {name: np.zeros(shape, kind) for name, (kind, shape) in self._layout.fields().items()}
         self._tokens, self._free_at = tokens, 0.0
@@ -111,16 +112,14 @@ def main() -> None:
         options.tokens.write_bytes(pickle.dumps(tokens))
     tokens = pickle.loads(options.tokens.read_bytes())
 
-    sources = recordings * math.ceil(options.hours * 3600 * SAMPLE_RATE / sum(map(len, recordings)))
-    scheduler, speeds = Scheduler([lambda: Replayer(checkpoint.config, tokens)]), []
+    sources = repeated(recordings, options.hours)
+    scheduler = Scheduler([lambda: Replayer(checkpoint.config, tokens)])
     with Recognizer(checkpoint, scheduler, labels_speakers=True) as recognizer:
         recognizer.transcribe(recordings[0], speakers=options.speakers)
         before = spent()
-        for _ in range(PASSES):
-            began = time.perf_counter()
-            seconds = sum(t.duration for t in recognizer.transcribe_many(sources, speakers=options.speakers))
-            speeds.append(round(seconds / (time.perf_counter() - began)))
-        hourly = {name: round(total * 3600 / seconds / PASSES) for name, total in (spent() - before).items()}
+        speeds = [times_real_time(recognizer, sources, options.speakers) for _ in range(PASSES)]
+        hours = hours_of(sources) * PASSES
+        hourly = {name: round(total / hours) for name, total in (spent() - before).items()}
     print(json.dumps({"times_real_time": statistics.median(speeds), "passes": speeds, "an_hour": hourly}))
 
 
