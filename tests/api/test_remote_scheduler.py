@@ -14,9 +14,9 @@ from support.tiny_models import OPTIONS, babble, tiny_model
 from support.tones import SENTENCE, BeepBackend, beeps, said_by
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Priority, Scheduler
-from tachy.server.remote.counters import HostValue, SharedCounters
-from tachy.server.remote.host import Host
-from tachy.server.remote.proxy import remote_recognizer
+from tachy.scheduler.remote.counters import HostValue, SharedCounters
+from tachy.scheduler.remote.host import Host
+from tachy.server.remote_recognizer import remote_recognizer
 from tachy.system.processes import socket_pair
 from tachy_engines.backend import Clip
 from tachy_engines.devices import open_backend
@@ -26,7 +26,8 @@ from tachy_engines.phrase_graph import ARC, NODE, PhraseGraph
 @contextmanager
 def proxies(recognizer, count=1):
     counters = SharedCounters.create(count)
-    with recognizer, closing(Host(recognizer, counters)) as host, ExitStack() as stack:
+    facts = recognizer.checkpoint, recognizer.labels_speakers, recognizer.max_streams
+    with recognizer, closing(Host(recognizer.scheduler, counters, *facts)) as host, ExitStack() as stack:
         remotes = []
         for row in range(count):
             near, far = socket_pair()

@@ -9,10 +9,10 @@ from contextlib import suppress
 from tachy.api.service import Service
 from tachy.api.settings import ServerSettings
 from tachy.recognizer import Recognizer
+from tachy.scheduler.remote.counters import Count, HostValue, SharedCounters
+from tachy.scheduler.remote.host import Host
 from tachy.server.control import Control
 from tachy.server.metrics import snapshot, without_gauges
-from tachy.server.remote.counters import Count, HostValue, SharedCounters
-from tachy.server.remote.host import Host
 from tachy.server.single import StopSignals, announce_ready, tune_interpreter
 from tachy.server.sockets import announce, listen_together, raise_open_file_limit, url_of
 from tachy.server.worker_handle import STOP_SIGNALS, WorkerHandle
@@ -74,7 +74,10 @@ class Supervisor:
         self._stop()
 
     def _share_the_model(self) -> None:
-        self._host = Host(self._service.recognizer, self._counters)
+        model = self._service.recognizer
+        self._host = Host(
+            model.scheduler, self._counters, model.checkpoint, model.labels_speakers, model.max_streams
+        )
         tune_interpreter()
         for worker_id, worker in self._workers.items():
             self._host.attach(worker.link, worker_id)

@@ -19,10 +19,10 @@ from multiprocessing.connection import Connection
 from prometheus_client.registry import Collector
 
 from tachy.api.peers import Peers
+from tachy.scheduler.remote.counters import Count, HostValue, SharedCounters, SharedQuota
 from tachy.server.control import Assignment, Control
 from tachy.server.metrics import PUSH_SECONDS, Total, snapshot
-from tachy.server.remote.counters import Count, HostValue, SharedCounters, SharedQuota
-from tachy.server.remote.proxy import remote_recognizer
+from tachy.server.remote_recognizer import remote_recognizer
 from tachy.server.single import Server, tune_interpreter
 from tachy.system.logs import log_to_stderr
 

@@ -11,8 +11,8 @@ from multiprocessing import Pipe
 from typing import Any
 
 from tachy.api.settings import ServerSettings
+from tachy.scheduler.remote.counters import SharedCounters
 from tachy.server.control import Assignment, Control
-from tachy.server.remote.counters import SharedCounters
 from tachy.system.processes import socket_pair, start_module
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

@@ -12,17 +12,16 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from tachy.recognizer import Recognizer
 from tachy.scheduler import AnyScheduler, Priority
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.interface import RecognizerClosed, check_fits
 from tachy.scheduler.live_slot import OnTokens
-from tachy.server.remote import wire
-from tachy.server.remote.counters import Count, HostValue, SharedCounters, SharedQuota
-from tachy.server.remote.proxy_slot import RemoteSlot
+from tachy.scheduler.remote import wire
+from tachy.scheduler.remote.counters import Count, HostValue, SharedCounters
+from tachy.scheduler.remote.proxy_slot import RemoteSlot
 from tachy.system.processes import receive_frame, send_frame
 from tachy.system.threads import guarded
-from tachy_engines.backend import Clip
+from tachy_engines.backend import Clip, Samples
 from tachy_engines.errors import DeviceError
 from tachy_engines.phrase_graph import PhraseGraph
 
@@ -33,14 +32,17 @@ FRAME_GAP_SECONDS = 0.003
 class RemoteScheduler(AnyScheduler):
     """Thread-safe. Callbacks run on the thread that reads the link, and hold it up.
 
-    It waits for the host's greeting.
+    It waits for the host's greeting. `shared` is memory that the host has too: a clip there is not copied.
     """
 
-    def __init__(self, link: socket.socket, counters: SharedCounters, worker_id: int) -> None:
+    def __init__(
+        self, link: socket.socket, counters: SharedCounters, worker_id: int, shared: Samples | None = None
+    ) -> None:
         (first, *early), _ = receive_frame(link)
         self.greeting: wire.Greeting = first[2]
         vars(self).update(self.greeting.facts, failure=None)
         self._link, self._counters, self._worker_id = link, counters, worker_id
+        self._shared = shared
         self._lock = threading.Lock()
         self._refusal: BaseException | None = None
         self._numbers = itertools.count()
@@ -61,7 +63,9 @@ class RemoteScheduler(AnyScheduler):
 
     def submit(self, clip: Clip, priority: Priority = Priority.BULK) -> ClipFuture:
         check_fits(clip.phrases, count := len(clip.samples), self.max_clip_samples)
-        audio = np.ascontiguousarray(clip.samples, np.float32).view(np.uint8).data
+        samples = np.ascontiguousarray(clip.samples, np.float32)
+        place = self._place_of(samples)
+        audio = samples.view(np.uint8).data if place is None else None
         future = ClipFuture()
         with self._lock:
             if self._refusal:
@@ -71,7 +75,9 @@ class RemoteScheduler(AnyScheduler):
             future.add_done_callback(partial(self._withdraw, number))
             self._futures[number] = future
             self._counters.add(self._worker_id, Count.SAMPLES_SENT, count)
-            self._post((wire.CLIP, number, count, graph, clip.prompt, clip.voices, int(priority)), audio)
+            self._post(
+                (wire.CLIP, number, count, place, graph, clip.prompt, clip.voices, int(priority)), audio
+            )
         return future
 
     def open_slot(self, phrases: PhraseGraph | None, prompt: int, on_tokens: OnTokens) -> RemoteSlot:
@@ -103,6 +109,12 @@ class RemoteScheduler(AnyScheduler):
 
     def _post(self, message: wire.Message, audio: memoryview | None) -> None:
         self._outbox.put((message, audio))
+
+    def _place_of(self, samples: Samples) -> int | None:
+        if self._shared is None:
+            return None
+        place = (samples.ctypes.data - self._shared.ctypes.data) // wire.SAMPLE_BYTES
+        return place if 0 <= place < len(self._shared) else None
 
     def _graph_number(self, graph: PhraseGraph | None) -> int | None:
         """The host keeps its copy for as long as this process keeps the graph."""
@@ -172,11 +184,3 @@ class RemoteScheduler(AnyScheduler):
             slot.deliver(None, 0, True, wire.pack_error(reason))
         for listener in listeners:
             guarded(listener, reason)
-
-
-def remote_recognizer(link: socket.socket, counters: SharedCounters, worker_id: int) -> Recognizer:
-    """Waits for the host's greeting. Its limit on streams counts those of the other processes too."""
-    proxy = RemoteScheduler(link, counters, worker_id)  # type: ignore[abstract]
-    quota = partial(SharedQuota, counters, worker_id, Count.STREAMS)
-    checkpoint, _, max_streams, labels_speakers = proxy.greeting
-    return Recognizer(checkpoint, proxy, max_streams, quota, labels_speakers)

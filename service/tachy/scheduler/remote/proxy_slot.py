@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tachy.scheduler.live_slot import OnTokens
-from tachy.server.remote import wire
+from tachy.scheduler.remote import wire
 from tachy.system.threads import guarded
 from tachy_engines.backend import Samples
 from tachy_engines.live_layout import LiveLayout

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tachy.scheduler import LiveSlot, Scheduler, SlotsFull
-from tachy.server.remote import wire
+from tachy.scheduler.remote import wire
 from tachy_engines.backend import Samples, Tokens
 from tachy_engines.phrase_graph import PhraseGraph
 

@@ -10,14 +10,16 @@ from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from tachy.recognizer import Recognizer
+import numpy as np
+
 from tachy.scheduler import AnyScheduler, Priority, Scheduler
 from tachy.scheduler.clip_future import ClipFuture
-from tachy.server.remote import wire
-from tachy.server.remote.counters import Count, HostValue, SharedCounters
-from tachy.server.remote.host_slots import HostedSlot, Slots
+from tachy.scheduler.remote import wire
+from tachy.scheduler.remote.counters import Count, HostValue, SharedCounters
+from tachy.scheduler.remote.host_slots import HostedSlot, Slots
 from tachy.system.processes import frame, receive_frame, send_some
 from tachy_engines.backend import Clip, Samples
+from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.phrase_graph import PhraseGraph
 
 log = logging.getLogger("tachy")
@@ -27,41 +29,52 @@ IDLE_SECONDS = 0.05
 RETRY_SECONDS = 0.002
 """For a proxy whose socket was full. Waiting for it would hold up the others."""
 _PRIORITIES = {int(priority): priority for priority in Priority}
+_NOTHING_SHARED = np.empty(0, np.float32)
 
 
 class Host:
     """One thread reads each link, and one writes to all of them."""
 
-    def __init__(self, recognizer: Recognizer, counters: SharedCounters) -> None:
-        scheduler, checkpoint = recognizer.scheduler, recognizer.checkpoint
+    def __init__(
+        self,
+        scheduler: AnyScheduler,
+        counters: SharedCounters,
+        checkpoint: Checkpoint,
+        labels_speakers: bool,
+        max_streams: int = 0,
+    ) -> None:
         assert isinstance(scheduler, Scheduler)
         self.scheduler, self.counters, self.slots = scheduler, counters, Slots(scheduler)
         self._greeting = wire.Greeting(
             # A fresh vocabulary has none of the cached tokenizers, which do not pickle.
             replace(checkpoint, weights={}, vocabulary=replace(checkpoint.vocabulary)),
             {name: getattr(scheduler, name) for name in AnyScheduler.__annotations__},
-            recognizer.max_streams,
-            recognizer.labels_speakers,
+            max_streams,
+            labels_speakers,
         )
         self._proxies: tuple[ProxyLink, ...] = ()
+        self._changing = threading.Lock()
         self._calls: SimpleQueue[None] = SimpleQueue()
         self._called = self._closed = False
         scheduler.on_batch(lambda _: self.publish_queue())
         scheduler.on_failure(self._announce_failure)
         threading.Thread(target=self._write, name="tachy-to-proxies", daemon=True).start()
 
-    def attach(self, link: socket.socket, worker_id: int) -> None:
-        proxy = ProxyLink(self, link, worker_id, self._wake)
+    def attach(self, link: socket.socket, worker_id: int, shared: Samples = _NOTHING_SHARED) -> None:
+        """`shared` is this process's view of the samples that the proxy was given."""
+        proxy = ProxyLink(self, link, worker_id, shared, self._wake)
         proxy.post((wire.GREETING, 0, self._greeting))
-        self._proxies += (proxy,)
+        with self._changing:
+            self._proxies += (proxy,)
         self._wake()
         if self.scheduler.failure:
             self._announce_failure(self.scheduler.failure)
 
     def detach(self, worker_id: int) -> None:
         """Returns when the proxy's clips are cancelled and its slots are free."""
-        leaving = [proxy for proxy in self._proxies if proxy.worker_id == worker_id]
-        self._proxies = tuple(proxy for proxy in self._proxies if proxy.worker_id != worker_id)
+        with self._changing:
+            leaving = [proxy for proxy in self._proxies if proxy.worker_id == worker_id]
+            self._proxies = tuple(proxy for proxy in self._proxies if proxy.worker_id != worker_id)
         for proxy in leaving:
             proxy.close()
 
@@ -96,10 +109,12 @@ class Host:
 class ProxyLink:
     """One proxy's clips, slots and graphs."""
 
-    def __init__(self, host: Host, link: socket.socket, worker_id: int, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, host: Host, link: socket.socket, worker_id: int, shared: Samples, wake: Callable[[], None]
+    ) -> None:
         self.worker_id = worker_id
         self.outbox: deque[wire.Message] = deque()
-        self._host, self._link, self._wake = host, link, wake
+        self._host, self._link, self._shared, self._wake = host, link, shared, wake
         self._unsent: list[memoryview] = []
         self._futures: dict[int, ClipFuture] = {}
         self._slots: dict[int, HostedSlot] = {}
@@ -155,11 +170,15 @@ class ProxyLink:
                 self._slots[number].feed(audio[start : start + message[2]])
                 start += message[2]
             elif kind == wire.CLIP:
-                _, _, count, graph, prompt, voices, priority = message
-                clip = Clip(audio[start : start + count], self._graphs[graph], prompt, voices)
+                _, _, count, place, graph, prompt, voices, priority = message
+                if place is None:
+                    samples = audio[start : start + count]
+                    start += count
+                else:
+                    samples = self._shared[place : place + count]
+                clip = Clip(samples, self._graphs[graph], prompt, voices)
                 future = self._futures[number] = host.scheduler.submit(clip, _PRIORITIES[priority])
                 future.add_done_callback(partial(self._answer, number))
-                start += count
                 clip_samples += count
             elif kind == wire.CANCEL:
                 if waiting := self._futures.get(number):
