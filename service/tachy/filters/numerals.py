@@ -62,9 +62,10 @@ class Numerals(Glossary[Numeral | None]):
         self._language = language or ""
         self.digits = Glossary(lambda text: one.digits if (one := self[text]) else 0)
 
-    def counted(self, words: Sequence[Word]) -> list[int]:
-        """The places of the words that are numbers where they stand."""
-        return [place for place, word in enumerate(words) if self[word[0]] and self._counts(words, place)]
+    def counted(self, words: Sequence[Word], among: Sequence[int] = ()) -> list[int]:
+        """The places of the words that are numbers where they stand. Without `among`, any may be one."""
+        places = among or range(len(words))
+        return [place for place in places if self[words[place][0]] and self._counts(words, place)]
 
     def may_be_digit(self, word: Word) -> bool:
         return self[word.word] is not None or plain(word.word) in HOMOPHONES

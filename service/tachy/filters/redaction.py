@@ -1,6 +1,5 @@
 """Runs of three or more digits become a marker."""
 
-from collections.abc import Sequence
 from math import inf
 
 from tachy.filters.digit_runs import GROUP_DIGITS, JOINING_WORDS, MOST_ASIDE_WORDS, chains, reach
@@ -28,7 +27,7 @@ class RedactionFilter:
 
     def undecided(self, words: list[Word], context: Context) -> int:
         """A number that is still short waits even past `finalize`: it may be how a card number begins."""
-        heard, offset, counted = self._with_earlier(words, context.before)
+        heard, offset, counted = self._with_earlier(words, context)
         if not counted:
             return int(bool(self._numerals[words[-1].word]) and runs_on(words[-1], context.next_start))
         found = chains(heard, counted, self._numerals)
@@ -55,7 +54,7 @@ class RedactionFilter:
         one = self._numerals[words[0].word]
         if context.tentative and len(words) == 1 and not (one and one.sure):
             return [], 1
-        hidden = self._hidden(words, context.before)
+        hidden = self._hidden(words, context)
         shown = self._safe_to_show(words, hidden) if context.tentative else count
         if not hidden:
             return words[:shown], count
@@ -72,15 +71,17 @@ class RedactionFilter:
             used = end
         return done + words[used:shown], max(used, count)
 
-    def _hidden(self, words: list[Word], before: Sequence[Word]) -> list[int]:
-        heard, offset, counted = self._with_earlier(words, before)
+    def _hidden(self, words: list[Word], context: Context) -> list[int]:
+        heard, offset, counted = self._with_earlier(words, context)
         if not counted or sum([self.interest(heard[place][0]) for place in counted]) < GROUP_DIGITS:
             return []
         found = chains(heard, counted, self._numerals)
         return [place - offset for chain in found for place in chain.hidden(heard) if place >= offset]
 
-    def _with_earlier(self, words: list[Word], before: Sequence[Word]) -> tuple[list[Word], int, list[int]]:
+    def _with_earlier(self, words: list[Word], context: Context) -> tuple[list[Word], int, list[int]]:
         """The words behind earlier ones that may be in a run with them, where they start, and the numbers."""
+        if not (before := context.before):
+            return words, 0, self._numerals.counted(words, context.places)
         heard = [*before[-_REACH:], *words]
         counted = self._numerals.counted(heard)
         if counted and counted[0] < _REACH < len(before):

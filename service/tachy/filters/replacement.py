@@ -96,7 +96,7 @@ class ReplacementFilter:
 
     def undecided(self, words: list[Word], context: Context) -> int:
         held, matches = len(words), []
-        for first, match, unfinished in self._scan(words):
+        for first, match, unfinished in self._scan(words, context):
             if unfinished and runs_on(words[-1], context.next_start):
                 held = first
                 break
@@ -114,7 +114,7 @@ class ReplacementFilter:
     def rewrite(self, words: list[Word], count: int, context: Context) -> tuple[list[Word], int]:
         done: list[Word] = []
         used, adjoins = 0, False
-        for first, match, _ in self._scan(words):
+        for first, match, _ in self._scan(words, context):
             if first >= count:
                 break
             if not match:
@@ -136,11 +136,11 @@ class ReplacementFilter:
         key = _key(text)
         return ENOUGH if key in self._rules or key in self._unfinished else 0
 
-    def _scan(self, words: list[Word]) -> Iterator[tuple[int, _Match | None, bool]]:
+    def _scan(self, words: list[Word], context: Context) -> Iterator[tuple[int, _Match | None, bool]]:
         """For each place where a match may start: the longest, and whether more words could lengthen it."""
         used = 0
-        for first in self._openers.places(words):
-            if first < used:
+        for first in context.places or range(len(words)):
+            if first < used or not self._openers[words[first][0]]:
                 continue
             best: _Match | None = None
             key: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """What the filters that rewrite words have in common."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 from tachy.text.transcript import SEGMENT_PAUSE_SECONDS, Word
@@ -28,10 +28,6 @@ class Glossary(dict[str, Meaning]):
         if sum(map(str.isdigit, text)) < 3:  # A card number must not outlive its request.
             self[text] = meaning
         return meaning
-
-    def places(self, words: Sequence[Word]) -> list[int]:
-        """Where the words that mean something stand."""
-        return [place for place, word in enumerate(words) if self[word[0]]]
 
 
 def word_set(text: str) -> frozenset[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import lru_cache
+from itertools import compress
 from math import inf
 from operator import attrgetter, itemgetter
 from typing import NamedTuple, Protocol
@@ -13,8 +14,10 @@ from tachy.text.transcript import Word
 LOOK_BACK_WORDS = 48
 ENOUGH = 3
 """The interest at which words may change."""
+SLIGHT = 0.001
+"""The interest of a word that may have to be held, but changes only beside one of enough interest."""
 
-Interest = Callable[[str], int]
+Interest = Callable[[str], float]
 _interest_of, _TEXT = attrgetter("interest"), itemgetter(0)
 _new = tuple.__new__
 
@@ -34,6 +37,8 @@ class Context(NamedTuple):
     """Adds a warning to the result, once."""
     resumes_at: float = inf
     """At `finalize`, the time from which the stream goes on."""
+    places: Sequence[int] = ()
+    """For speed alone. If there are any, the words at all other places are of no interest."""
 
 
 class WordFilter(Protocol):
@@ -56,11 +61,16 @@ def in_every_word(_: str) -> int:
 
 
 @lru_cache(16)
-def _greatest(*interests: Interest) -> Interest:
+def greatest_interest(*interests: Interest) -> Interest:
     """One look-up for all filters."""
     if in_every_word in interests:
         return in_every_word
     return Glossary(lambda text: max(interest(text) for interest in interests)).__getitem__
+
+
+def may_change(words: list[Word], interest: Interest) -> bool:
+    """Whether a whole recording needs a stage. Most short ones do not."""
+    return sum(map(interest, map(_TEXT, words))) >= ENOUGH
 
 
 class _Seat:
@@ -81,7 +91,7 @@ class WordStage:
         self.language = language
         self.redacts = redacts
         """The first filter hides words, so none may pass it by."""
-        self._filters, self._interest = filters, _greatest(*map(_interest_of, filters))
+        self._filters, self._interest = filters, greatest_interest(*map(_interest_of, filters))
         self._seats: list[_Seat] = []
         """Made when a filter first has work."""
         self._passed: list[Word] = []
@@ -89,15 +99,17 @@ class WordStage:
 
     def rewrite_whole(self, words: list[Word]) -> list[Word]:
         """In place of `settle`, for all of a recording at once. Nothing has to be held or remembered."""
-        notable = list(filter(self._interest, map(_TEXT, words)))
-        if not notable or sum(map(self._interest, notable)) < ENOUGH:
-            return words
-        context = _new(Context, ((), inf, False, self.language, self._warn, inf))
+        places = None
         for one in self._filters:
+            if places is None:
+                texts = list(map(_TEXT, words))
+                places = list(compress(range(len(texts)), map(self._interest, texts)))
+                notable = list(map(texts.__getitem__, places))
             if sum(map(one.interest, notable)) >= ENOUGH:
+                context = _new(Context, ((), inf, False, self.language, self._warn, inf, places))
                 given, _ = one.rewrite(words, len(words), context)
                 if given != words:
-                    words, notable = given, self._notable(given)
+                    words, places = given, None
         return words
 
     def settle(self, words: list[Word], next_start: float = inf, resumes_at: float = inf) -> list[Word]:
@@ -118,7 +130,7 @@ class WordStage:
                 before += words
                 continue
             heard = seat.held + words
-            context = _new(Context, (before, next_start, False, self.language, self._warn, resumes_at))
+            context = _new(Context, (before, next_start, False, self.language, self._warn, resumes_at, ()))
             count = len(heard) - one.undecided(heard, context) if goes_on else len(heard)
             given, used = one.rewrite(heard, count, context) if count else ([], 0)
             if given != words:
@@ -141,7 +153,8 @@ class WordStage:
         for seat in self._seated():
             if seat.held or (words and (hides or any(map(seat.filter.interest, notable)))):
                 words = seat.held + words
-                context = _new(Context, (seat.before, words[-1].end, True, self.language, _keep_quiet, inf))
+                until = words[-1].end
+                context = _new(Context, (seat.before, until, True, self.language, _keep_quiet, inf, ()))
                 words, _ = seat.filter.rewrite(words, len(words), context)
                 notable = self._notable(words)
             hides = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from numbers import Integral
 from typing import Literal, cast
@@ -14,7 +14,7 @@ from tachy.boosting.booster import NO_BOOST, Booster, checked_phrases
 from tachy.filters.replacement import Pairs, checked_replacements
 from tachy.filters.respelling import RespellingFilter
 from tachy.filters.selection import FilterSelection, Numbers, Redaction
-from tachy.filters.stage import WordFilter, WordStage
+from tachy.filters.stage import Interest, WordFilter, WordStage, greatest_interest
 from tachy.text.languages import DETECT, ModelLanguages, base_code
 from tachy.text.word import MAX_SPEAKERS
 from tachy_engines.errors import OptionError
@@ -149,6 +149,11 @@ class PreparedRequest:
                     import_module(module)
             self.compiled = True
         return self
+
+    @cached_property
+    def interest(self) -> Interest:
+        """That of all its filters together, once it is compiled."""
+        return greatest_interest(*[one.interest for one in self.filters])
 
     def word_stage(self) -> WordStage | None:
         """For one channel. None if there is no filter."""

@@ -5,7 +5,7 @@ from enum import IntEnum
 from functools import partial
 from math import inf
 
-from tachy.filters.stage import WordStage
+from tachy.filters.stage import WordStage, may_change
 from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.hearing import ChannelHearing
@@ -38,6 +38,8 @@ class _Channel:
 
     def filtered(self, new: list[Word], request: PreparedRequest) -> list[Word]:
         hearing, is_first = self.hearing, self.stage is None
+        if is_first and hearing.finished and not may_change(new, request.interest):
+            return new
         stage = self.stage = self.stage or request.word_stage()
         assert stage
         stage.language = hearing.language or stage.language

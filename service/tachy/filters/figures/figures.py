@@ -13,7 +13,7 @@ from tachy.filters.figures.plain_numbers import read_plain
 from tachy.filters.number_words import load_number_words, values_of
 from tachy.filters.numerals import LOOKALIKES
 from tachy.filters.rewriting import Glossary, plain, runs_on, word_set
-from tachy.filters.stage import ENOUGH, Context, Interest
+from tachy.filters.stage import ENOUGH, SLIGHT, Context, Interest
 from tachy.text.language_detection import detect_language
 from tachy.text.transcript import Word, join_words
 
@@ -70,7 +70,7 @@ class FiguresFilter:
     def _scan(self, words: list[Word], context: Context) -> Iterator[tuple[int, int, list[Word], bool]]:
         """Each number's place and new words, and whether a word still to come could change them."""
         end = 0
-        for first in self._starts.places(words):
+        for first in context.places or range(len(words)):
             start = self._starts[words[first][0]]
             if first < end or not start:
                 continue
@@ -149,11 +149,11 @@ def _glossaries(languages: tuple[str, ...]) -> tuple[Glossary[_Start | None], Gl
     def goes_on(text: str) -> bool:
         return bool(start(text)) or plain(text).partition("-")[0] in _JOINING
 
-    def interest(text: str) -> int:
-        """Two words like "a", "oh" and "un" make no number."""
+    def interest(text: str) -> float:
+        """Words like "a", "oh" and "un" make no number among themselves."""
         found, word = start(text), plain(text)
         if word in _DECIMAL_WORDS:
             return ENOUGH
-        return 0 if not found else 1 if found.needs_more and not word[0].isdigit() else ENOUGH
+        return 0 if not found else SLIGHT if found.needs_more and not word[0].isdigit() else ENOUGH
 
     return Glossary(start), Glossary(goes_on), Glossary(interest).__getitem__
