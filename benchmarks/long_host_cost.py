@@ -1,10 +1,13 @@
 """What the host spends on long recordings, which no GPU is needed to measure.
 
-    python benchmarks/long_host_cost.py MANIFEST TOKENS [--hours 10] [--speakers]
+    python benchmarks/long_host_cost.py MANIFEST TOKENS [--hours 10] [--speakers] [--workers 8] [--files]
 
 The first run hears the manifest on the CPU in int8, and keeps each clip's tokens in the file TOKENS. They are
 then replayed, so the same parts get second hearings as with the real model. Batches are packed as for a GPU,
 and come back after about the time that an H200 takes. The figures say nothing of a GPU's own speed.
+
+The threads' times are those of the process that owns the device. `--workers` sets the number of worker
+processes, whatever the cores, and 0 keeps all the work in this one.
 """
 
 import argparse
@@ -96,15 +99,23 @@ def spent() -> Counter[str]:
     return totals
 
 
+def workers_ready(recognizer: Recognizer) -> bool:
+    route = recognizer._workers
+    return sum(worker.ready for worker in (route.pool.workers if route.pool else ())) == route.processes
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("manifest", type=Path)
     parser.add_argument("tokens", type=Path)
     parser.add_argument("--hours", type=float, default=10)
     parser.add_argument("--speakers", action="store_const", const="auto")
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--files", action="store_true", help="give paths instead of arrays")
     options = parser.parse_args()
     checkpoint, tokens = load_checkpoint(DEFAULT_MODEL), {}
-    recordings = [read_audio(entry.source) for entry in read_manifest(options.manifest)]
+    files = [entry.source for entry in read_manifest(options.manifest)]
+    recordings = [read_audio(file) for file in files]
     if not options.tokens.exists():
         scheduler = Scheduler([lambda: Recorder(checkpoint, tokens)])
         with Recognizer(checkpoint, scheduler, labels_speakers=True) as recognizer:
@@ -112,13 +123,18 @@ def main() -> None:
         options.tokens.write_bytes(pickle.dumps(tokens))
     tokens = pickle.loads(options.tokens.read_bytes())
 
-    sources = repeated(recordings, options.hours)
+    arrays = repeated(recordings, options.hours)
+    sources = files * (len(arrays) // len(files)) if options.files else arrays
     scheduler = Scheduler([lambda: Replayer(checkpoint.config, tokens)])
     with Recognizer(checkpoint, scheduler, labels_speakers=True) as recognizer:
         recognizer.transcribe(recordings[0], speakers=options.speakers)
+        if options.workers is not None:
+            recognizer._workers.processes = options.workers
+        while not workers_ready(recognizer):
+            times_real_time(recognizer, sources, options.speakers)
         before = spent()
         speeds = [times_real_time(recognizer, sources, options.speakers) for _ in range(PASSES)]
-        hours = hours_of(sources) * PASSES
+        hours = hours_of(arrays) * PASSES
         hourly = {name: round(total / hours) for name, total in (spent() - before).items()}
     print(json.dumps({"times_real_time": statistics.median(speeds), "passes": speeds, "an_hour": hourly}))
 

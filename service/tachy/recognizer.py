@@ -20,6 +20,7 @@ from tachy.recordings.future import JobFuture
 from tachy.recordings.job import Job
 from tachy.recordings.read_ahead import read_ahead
 from tachy.recordings.routes import start_job
+from tachy.recordings.worker_route import WorkerRoute
 from tachy.scheduler import AnyScheduler, Priority, Scheduler
 from tachy.system.quota import Quota
 from tachy.text.transcript import Transcript, Word
@@ -71,6 +72,7 @@ class Recognizer:
             max_streams = min(max_streams, scheduler.live.slots * len(scheduler.devices))
         self.max_streams, self._streams = max_streams, quota(max_streams)
         self._pipeline = Pipeline(checkpoint, scheduler, labels_speakers)
+        self._workers = WorkerRoute(self._pipeline, checkpoint)
 
     def transcribe(
         self, audio: AudioSource, *, options: RequestOptions | None = None, **keywords: Any
@@ -115,7 +117,8 @@ class Recognizer:
         one_array = isinstance(audio, np.ndarray) and audio.ndim < 2 and audio.dtype.kind in "fiu"
         if one_array or isinstance(audio, str | bytes | bytearray | os.PathLike) or hasattr(audio, "read"):
             raise OptionError("transcribe_many takes several recordings. Use transcribe, or pass a list.")
-        return read_ahead(self._pipeline, self._prepare(options, keywords).compile(), audio, return_errors)
+        request = self._prepare(options, keywords).compile()
+        return read_ahead(self._pipeline, self._workers, request, audio, return_errors)
 
     def submit(
         self,
@@ -172,6 +175,7 @@ class Recognizer:
     def close(self) -> None:
         """Work under way fails with an error that says so."""
         self._pipeline.close()
+        self._workers.close()
 
     def __enter__(self) -> Self:
         return self

@@ -32,6 +32,21 @@ File = str | os.PathLike[str] | Excerpt
 Opener = Callable[[File], AudioReader]
 
 
+def absolute(file: File) -> str | Excerpt:
+    """The working directory may have changed since another process started."""
+    path = os.fspath(file.path if isinstance(file, Excerpt) else file)
+    if not os.path.isabs(path):  # noqa: PTH117
+        path = os.path.join(os.getcwd(), path)  # noqa: PTH109, PTH118
+    return replace(file, path=path) if isinstance(file, Excerpt) else path
+
+
+def opens_anywhere(file: File) -> bool:
+    """A pipe can be read only once, and /dev/fd/3 is another file in another process."""
+    path = os.fspath(file.path if isinstance(file, Excerpt) else file)
+    own = os.path.normpath(path).startswith(("/dev/fd/", "/dev/std", "/proc/"))
+    return not own and os.path.isfile(path)  # noqa: PTH113
+
+
 class Decoded(NamedTuple):
     samples: Samples
     power: float
@@ -68,9 +83,7 @@ class DecoderPool:
             threading.Thread(target=self._tend, name="tachy-decoder", daemon=True).start()
 
     def submit(self, file: File, opener: Opener) -> Future[Decoded | None]:
-        # The working directory may have changed since the processes started.
-        path = os.path.join(os.getcwd(), file.path if isinstance(file, Excerpt) else file)  # noqa: PTH109, PTH118
-        task = _Task(replace(file, path=path) if isinstance(file, Excerpt) else path, opener, Future())
+        task = _Task(absolute(file), opener, Future())
         with self._lock:
             if self._closed:
                 task.future.set_result(None)
@@ -156,11 +169,9 @@ def _answer(tasks: list[_Task], results: list[Decoded | None]) -> None:
 
 
 def _decode(file: File, opener: Opener, max_samples: int) -> Samples | None:
-    # A pipe can be read only once, and /dev/fd/3 is another file here.
-    path = os.fspath(file.path if isinstance(file, Excerpt) else file)
     blocks = []
     with suppress(Exception):
-        if path.startswith(("/dev/fd/", "/dev/std", "/proc/")) or not os.path.isfile(path):  # noqa: PTH113
+        if not opens_anywhere(file):
             return None
         with opener(file) as audio:
             for block in audio:

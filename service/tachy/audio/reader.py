@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import IO, Any, Self
 
@@ -63,6 +63,8 @@ class AudioReader:
         """Given so far, in each channel."""
         self.expected_seconds: float | None = None
         """The length that the header promises, if any. Known from the first block on."""
+        self.on_length: Callable[[float], None] | None = None
+        """Called with that length before anything is decoded. What it raises ends the reading."""
         self._limits, self._offset, self.duration, self.separate = limits, offset, duration, separate
         self._gain = 1.0
         self._rounded = isinstance(source, ListedFile)
@@ -95,6 +97,9 @@ class AudioReader:
             self.expected_seconds = min(max(0.0, seconds - self._offset), self.duration or math.inf)
             if exact:
                 self._limits.check_seconds(self.expected_seconds)
+        on_length, self.on_length = self.on_length, None  # A second decoder may take over halfway.
+        if on_length and self.expected_seconds is not None:
+            on_length(self.expected_seconds)
 
     def _read(self, source: AudioSource) -> Generator[Samples, None, None]:
         blocks = self._decode(source)

@@ -73,9 +73,9 @@ class Pipeline:
         and each call would hand the GIL to any thread that waits for it. So they wait here instead."""
         self.labellers = ThreadPool(LABELLERS, "tachy-labeller")
         """They find the speakers of long recordings, which may take seconds."""
-        # Processes only where threads could not feed the device.
-        worthwhile = not scheduler.uses_host_cores and usable_cores() >= 4
-        processes = min(usable_cores() * 3 // 4, 24) if worthwhile else 0
+        self.needs_processes = not scheduler.uses_host_cores and usable_cores() >= 4
+        """Whether threads could not feed the device, and there are cores for more."""
+        processes = min(usable_cores() * 3 // 4, 24) if self.needs_processes else 0
         self.decoders = DecoderPool(processes, scheduler.max_clip_samples)
         self.at_work: dict[Failable, None] = {}
         self.closed, self._closing = False, threading.Lock()

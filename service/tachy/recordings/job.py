@@ -25,7 +25,9 @@ class Phase(IntEnum):
     """In another process."""
     READING = 1
     HEARING = 2
-    DONE = 3
+    IN_WORKER = 3
+    """Another process both reads and hears it."""
+    DONE = 4
 
 
 class _Channel:
@@ -116,6 +118,10 @@ class Job:
         if self.outcome is not None:
             self.announce()
 
+    def succeed(self, transcript: Transcript) -> None:
+        if self._end(transcript):
+            self.announce()
+
     def fail(self, error: BaseException) -> None:
         """Reading stops, and queued clips are dropped. A job that has ended stays as it is."""
         channels = self._channels
@@ -138,8 +144,7 @@ class Job:
             with_speakers = labelled(voiced, self.request.options.speakers or "auto")
             for channel, words in zip(channels, with_speakers, strict=True):
                 channel.words = words
-            if self._end(self._transcript(channels)):
-                self.announce()
+            self.succeed(self._transcript(channels))
         except Exception as error:
             self.fail(error)
 

@@ -12,6 +12,7 @@ from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.job import Job, Phase
 from tachy.recordings.routes import start_job
+from tachy.recordings.worker_route import WorkerRoute
 from tachy.scheduler import Priority
 from tachy.text.transcript import Transcript
 from tachy_engines.config import SAMPLE_RATE
@@ -26,13 +27,18 @@ One job a turn would cost more, as each clip's samples push the code out of the 
 
 
 def read_ahead(
-    pipeline: Pipeline, request: PreparedRequest, sources: Iterable[AudioSource], return_errors: bool
+    pipeline: Pipeline,
+    workers: WorkerRoute,
+    request: PreparedRequest,
+    sources: Iterable[AudioSource],
+    return_errors: bool,
 ) -> Generator[Transcript | AudioError, None, None]:
     """The caller's thread collects the words: a third thread would take the GIL from the device's.
 
     An `AudioError` belongs to its recording. Any other error would come again, and ends the run.
     """
-    limits, loads = _limits(pipeline), [0] * len(Phase)
+    limits, loads = _limits(pipeline, workers), [0] * len(Phase)
+    offer = workers.offer if workers.processes else None
     jobs: OrderedDict[Job, tuple[Phase, int]] = OrderedDict()
     news: SimpleQueue[Job] = SimpleQueue()
 
@@ -60,7 +66,7 @@ def read_ahead(
                 except Exception as error:  # What came before it is still owed to the caller.
                     more, input_error = False, error
                 else:
-                    job = start_job(pipeline, source, request, Priority.BULK, news.put)
+                    job = start_job(pipeline, source, request, Priority.BULK, news.put, None, offer)
                     phase, load = jobs[job] = job.load
                     loads[phase] += load
                 if monotonic() > until:
@@ -84,9 +90,15 @@ def read_ahead(
             jobs.popitem(last=False)[0].fail(CancelledError())
 
 
-def _limits(pipeline: Pipeline) -> tuple[int, ...]:
+def _limits(pipeline: Pipeline, workers: WorkerRoute) -> tuple[int, ...]:
     """On the jobs' loads, for each phase."""
     full_queue = pipeline.scheduler.full_queue_samples
     # A CPU is far slower than decoding. There, more long files at once would only finish later.
     max_reading = 2 if pipeline.scheduler.uses_host_cores else 2 * pipeline.readers.count
-    return pipeline.decoders.capacity, max_reading, full_queue, QUEUES_UNYIELDED * full_queue
+    return (
+        pipeline.decoders.capacity,
+        max_reading,
+        full_queue,
+        workers.capacity,
+        QUEUES_UNYIELDED * full_queue,
+    )

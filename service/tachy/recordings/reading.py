@@ -1,8 +1,9 @@
 """The route for any recording: reader threads decode it and cut it, a piece at a time."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import nullcontext
+from functools import partial
 
 from tachy.audio import AudioSource
 from tachy.audio.cutting import Cutter, Piece
@@ -15,16 +16,25 @@ from tachy.system.threads import ThreadPool
 MAX_PENDING_PIECES = 96
 """Of one recording. About 20 minutes: enough for large batches, and far less than fills a GPU's queue."""
 
+Offer = Callable[[Job, AudioSource, float], bool]
+"""Given a recording's seconds, it says whether it has taken the job over."""
+
+
+class _TakenOver(Exception):
+    pass
+
 
 class Reading:
     """It pauses while enough is queued. The finisher thread collects its words, whatever the owner does."""
 
-    def __init__(self, job: Job, source: AudioSource, priority: Priority | None) -> None:
+    def __init__(
+        self, job: Job, source: AudioSource, priority: Priority | None, offer: Offer | None = None
+    ) -> None:
         self._job, self._priority, self._scheduler = job, priority, job.pipeline.scheduler
         half_a_queue = self._scheduler.full_queue_samples // self._scheduler.max_clip_samples // 2
         self._max_pending = max(min(half_a_queue, MAX_PENDING_PIECES), 6 * len(self._scheduler.devices))
         self._channels: list[tuple[Cutter, ChannelHearing]] = []
-        self._steps = self._read(source)
+        self._steps = self._read(source, offer)
         self._lock = threading.Lock()
         self._paused = False
         self._reader: ThreadPool | None = None
@@ -34,12 +44,12 @@ class Reading:
         self._job.on_end = self._resume_if_possible  # So that a reader closes the file.
         self._job.pipeline.readers.run(self._advance)
 
-    def _read(self, source: AudioSource) -> Generator[bool, None, None]:
+    def _read(self, source: AudioSource, offer: Offer | None) -> Generator[bool, None, None]:
         """Pauses whenever it has sent some pieces, but not after the last."""
         job, channels = self._job, self._channels
         request = job.request.compile()
-        self._add_channel()
         with request.open_audio(source) as audio:
+            audio.on_length = partial(self._offer, offer, source) if offer else None
             for block in audio:
                 if job.outcome is not None:
                     return
@@ -52,8 +62,14 @@ class Reading:
                         self._send_pieces(cutter, hearing)
                         yield True
         job.audio_warnings = tuple(audio.warnings)
+        if not channels:
+            self._add_channel()
         for cutter, hearing in channels:
             self._send(cutter, hearing, cutter.rest(), last=True)
+
+    def _offer(self, offer: Offer, source: AudioSource, seconds: float) -> None:
+        if offer(self._job, source, seconds):
+            raise _TakenOver
 
     def _add_channel(self) -> None:
         cutter = Cutter(self._scheduler.max_clip_samples, run_on=self._job.request.options.second_hearings)
@@ -81,6 +97,8 @@ class Reading:
                     self._paused = True
                 self._resume_if_possible()
                 return
+        except _TakenOver:
+            return
         except Exception as error:
             job.fail(error)
         self._steps.close()

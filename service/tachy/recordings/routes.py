@@ -1,4 +1,4 @@
-"""The one way in for a recording. Its three routes differ only in how samples reach the job's hearing."""
+"""The one way in for a recording. Its routes differ only in how samples reach a hearing."""
 
 import os
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from tachy.audio.silence import mean_square
 from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.job import Job, OnWords, Phase
-from tachy.recordings.reading import Reading
+from tachy.recordings.reading import Offer, Reading
 from tachy.scheduler import Priority
 from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
@@ -30,9 +30,11 @@ def start_job(
     priority: Priority | None,
     on_news: Callable[[Job], object],
     on_words: OnWords | None = None,
+    offer: Offer | None = None,
 ) -> Job:
     """An array that the model can take as it is goes at once. One of many files goes to a decoding
-    process. Anything else, and whatever such a process turns down, goes to the reader threads.
+    process. Anything else, and whatever such a process turns down, goes to the reader threads. They
+    make the `offer` once they know the recording's length.
 
     Without a `priority`, a recording that fits one clip goes ahead of longer ones.
     """
@@ -47,9 +49,9 @@ def start_job(
         and (decoding := pipeline.decoders.offer(source, request.open_audio))
     ):
         job.load, job.on_end = (Phase.DECODING, 1), decoding.cancel
-        decoding.add_done_callback(partial(_after_decoding, job, source))
+        decoding.add_done_callback(partial(_after_decoding, job, source, offer))
     else:
-        Reading(job, source, priority).start()
+        Reading(job, source, priority, offer).start()
     return job
 
 
@@ -78,7 +80,9 @@ def _send_whole(job: Job, samples: Samples, power: float, priority: Priority | N
         job.fail(error)
 
 
-def _after_decoding(job: Job, source: AudioSource, decoding: Future[Decoded | None]) -> None:
+def _after_decoding(
+    job: Job, source: AudioSource, offer: Offer | None, decoding: Future[Decoded | None]
+) -> None:
     if job.outcome is not None:
         return
     job.on_end = None  # It would keep the samples.
@@ -86,5 +90,5 @@ def _after_decoding(job: Job, source: AudioSource, decoding: Future[Decoded | No
         _send_whole(job, *decoded, Priority.BULK)
     else:
         job.load = (Phase.READING, 1)
-        Reading(job, source, Priority.BULK).start()
+        Reading(job, source, Priority.BULK, offer).start()
     job.announce()
