@@ -112,7 +112,7 @@ class Recognizer:
         """Yield a transcript for each recording, in order, reading only as far ahead as fills the device.
 
         With `return_errors`, a recording that cannot be read or heard yields its `AudioError`, and the
-        rest go on. Arrays are not copied: leave each unchanged until its transcript comes.
+        rest go on. Arrays are read late: leave each unchanged until its transcript comes.
         """
         one_array = isinstance(audio, np.ndarray) and audio.ndim < 2 and audio.dtype.kind in "fiu"
         if one_array or isinstance(audio, str | bytes | bytearray | os.PathLike) or hasattr(audio, "read"):

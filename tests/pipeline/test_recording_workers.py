@@ -26,6 +26,7 @@ from support.tones import (
     speak,
     tone_recognizer,
 )
+from tachy.audio import long_mp3
 from tachy.audio.process_pool import DecoderPool
 from tachy.audio.reader import ListedFile
 from tachy.pipeline import pipeline
@@ -226,11 +227,32 @@ def test_a_language_is_still_detected_only_when_it_is_read():
 
 
 def test_arrays_wait_for_room_and_one_that_never_fits_stays_here(local, from_workers, monkeypatch):
-    monkeypatch.setattr(shared_audio, "SHARED_BYTES", 3 << 20)
+    monkeypatch.setattr(shared_audio, "ARRAY_BYTES", 3 << 20)
     monkeypatch.setattr(process, "IDLE_SECONDS", 0.001)
     with with_workers(voiced_backend(), 1) as recognizer:
         assert outcomes(recognizer, TALKS * 2) == outcomes(local, TALKS * 2)
     assert len(from_workers) == 2 * sum(talk.nbytes <= 3 << 20 for talk in TALKS) == 10
+
+
+def test_the_device_reads_the_callers_array(from_workers):
+    backend, talk = ToneBackend(), speak(40, pause_every=5)
+    with with_workers(backend, 1) as recognizer:
+        (transcript,) = recognizer.transcribe_many([talk.samples], second_hearings=False)
+    assert transcript.text == talk.text and len(from_workers) == 1
+    assert {np.shares_memory(clip.samples, talk.samples) for clip in backend.clips} == {True}
+
+
+def test_a_large_mp3_is_handed_over_before_its_frames_are_counted(
+    local, spread, from_workers, tmp_path, monkeypatch
+):
+    soundfile.write(path := tmp_path / "long.mp3", np.tile(TALKS[5], 2), RATE)
+    monkeypatch.setattr(long_mp3, "MIN_BYTES", 1000)
+    ((_, expected, *_),) = outcomes(local, [path])
+    with path.open("rb") as file:
+        guess = long_mp3.guessed_seconds(file, file.read(4096), path.stat().st_size)
+    assert guess == pytest.approx(expected.duration, rel=0.2)
+    monkeypatch.delattr(long_mp3, "LongMp3")
+    assert next(spread.transcribe_many([path])).text == expected.text and len(from_workers) == 1
 
 
 def test_a_killed_worker_loses_no_word_and_is_replaced(local, stalled, caplog):

@@ -36,6 +36,9 @@ class BlockConsumer(Protocol):
     def expect(self, seconds: float | None, exact: bool) -> None:
         """The length of the whole recording, as its header gives it."""
 
+    def foresee(self, seconds: float | None) -> None:
+        """A guess at that length, where finding it is slow."""
+
 
 def array_blocks(array: NDArray[Any], start: float, consumer: BlockConsumer) -> Generator[Block, None, None]:
     consumer.track.check_single()
@@ -63,6 +66,8 @@ def encoded_blocks(encoded: Encoded, start: float, consumer: BlockConsumer) -> G
     lossless = None if overlong else SndFile.open(encoded)
     if not (lossless or start) and encoded.size() >= long_mp3.MIN_BYTES:
         with encoded.file() as raw:
+            if seconds := long_mp3.guessed_seconds(raw, encoded.head, encoded.size()):
+                consumer.foresee(seconds)
             if mp3 := long_mp3.LongMp3.open(raw, encoded.head):
                 consumer.track.check_single()
                 consumer.expect(mp3.frames / mp3.rate, exact=True)

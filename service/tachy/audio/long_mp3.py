@@ -27,12 +27,24 @@ RESERVOIR_BYTES = 511
 STEP_SECONDS = 21
 """Converted at once. Smaller steps take the GIL so often that the threads wait for each other."""
 DECODER_DELAY = 529
-_SCAN_BYTES = 4 << 20
+_SCAN_BYTES, _GUESS_BYTES = 4 << 20, 64 << 10
 _XING_FIELDS = (4, 4, 100, 4)
 """The bytes of each, which is there if its bit of the flags is set."""
 
 _ROOM_AHEAD = threading.Semaphore(2 * usable_cores())
 """Sections that are decoded ahead of their readers, over all files together."""
+
+
+def guessed_seconds(file: IO[bytes], head: bytes, size: int) -> float | None:
+    """From the first frames' bit rate. Counting them all holds the GIL for 50 ms an hour."""
+    if container_of(head) not in ("id3", "mp3"):
+        return None
+    first = file.seek(id3_size(head))
+    data = file.read(_GUESS_BYTES)
+    if container_of(data) != "mp3" or len(starts := mp3_frames.frame_starts(data, data)) < 2:
+        return None
+    frames = (len(starts) - 1) * (size - first) / starts[-1]
+    return frames * mp3_frames.frame_samples(data) / mp3_frames.sample_rate(data)
 
 
 class LongMp3:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tachy.audio import AudioReader, Excerpt
+from tachy.audio import SAMPLE_RATE, AudioLimits, AudioReader, Excerpt
 from tachy.audio.silence import mean_square
 from tachy.system.processes import receive_frame, send_frame, socket_pair, start_module
 from tachy_engines.backend import Samples
@@ -174,6 +174,7 @@ def _decode(file: File, opener: Opener, max_samples: int) -> Samples | None:
         if not opens_anywhere(file):
             return None
         with opener(file) as audio:
+            audio.on_length = AudioLimits(2 * max_samples / SAMPLE_RATE).check_seconds  # It is rough.
             for block in audio:
                 if audio.samples > max_samples:
                     return None

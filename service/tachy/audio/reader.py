@@ -64,7 +64,7 @@ class AudioReader:
         self.expected_seconds: float | None = None
         """The length that the header promises, if any. Known from the first block on."""
         self.on_length: Callable[[float], None] | None = None
-        """Called with that length before anything is decoded. What it raises ends the reading."""
+        """Called once with a rough length, before anything is decoded. What it raises ends the reading."""
         self._limits, self._offset, self.duration, self.separate = limits, offset, duration, separate
         self._gain = 1.0
         self._rounded = isinstance(source, ListedFile)
@@ -94,12 +94,18 @@ class AudioReader:
         if seconds is not None:
             if self._rounded and self.duration and abs(seconds - self.duration) <= _ROUNDING_SECONDS:
                 self.duration, self._rounded = seconds + _ROUNDING_SECONDS, False
-            self.expected_seconds = min(max(0.0, seconds - self._offset), self.duration or math.inf)
+            self.expected_seconds = self._wanted_of(seconds)
             if exact:
                 self._limits.check_seconds(self.expected_seconds)
+        self.foresee(seconds)
+
+    def foresee(self, seconds: float | None) -> None:
         on_length, self.on_length = self.on_length, None  # A second decoder may take over halfway.
-        if on_length and self.expected_seconds is not None:
-            on_length(self.expected_seconds)
+        if on_length and seconds is not None:
+            on_length(self._wanted_of(seconds))
+
+    def _wanted_of(self, seconds: float) -> float:
+        return min(max(0.0, seconds - self._offset), self.duration or math.inf)
 
     def _read(self, source: AudioSource) -> Generator[Samples, None, None]:
         blocks = self._decode(source)

@@ -15,10 +15,10 @@ from tachy.pipeline.pipeline import Pipeline
 from tachy.recordings.job import Job
 from tachy.recordings.reading import Reading
 from tachy.recordings.workers.shared_audio import SharedArray, SharedAudio
+from tachy.recordings.workers.sharing_scheduler import SharingScheduler
 from tachy.recordings.workers.wire import Answer, Order, Setup, pack_transcript
 from tachy.scheduler import Priority
 from tachy.scheduler.remote.counters import SharedCounters
-from tachy.scheduler.remote.proxy import RemoteScheduler
 from tachy.system.processes import receive_frame, send_frame
 from tachy.text.transcript import Transcript
 
@@ -26,9 +26,9 @@ from tachy.text.transcript import Transcript
 class Worker:
     def __init__(self, link: socket.socket, setup: Setup) -> None:
         self._link, self._sending = link, threading.Lock()
-        self._shared = SharedAudio(setup.shared)
+        self._shared = SharedAudio(setup.shared, owner=False)
         clips, counters = socket.socket(fileno=setup.clips), SharedCounters(setup.counters)
-        proxy = RemoteScheduler(clips, counters, setup.worker_id, self._shared.samples)  # type: ignore[abstract]
+        proxy = SharingScheduler(clips, counters, setup.worker_id, self._shared)  # type: ignore[abstract]
         self._pipeline = Pipeline(proxy.greeting.checkpoint, proxy, proxy.greeting.labels_speakers)
         self._jobs: dict[int, Job] = {}
         with suppress(Exception):  # It would come again with a recording.

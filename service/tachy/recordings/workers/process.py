@@ -16,7 +16,9 @@ from tachy.recordings.job import Job
 from tachy.recordings.workers.shared_audio import SharedArray, SharedAudio
 from tachy.recordings.workers.wire import Answer, Order, Setup
 from tachy.scheduler.remote.host import Host
+from tachy.scheduler.remote.wire import SAMPLE_BYTES
 from tachy.system.processes import receive_frame, send_frame, socket_pair, start_module
+from tachy_engines.backend import Samples
 
 IDLE_SECONDS = 30.0
 """After so long without a recording, the shared memory's pages go back to the system."""
@@ -39,12 +41,13 @@ class WorkerProcess:
         self.ready = False
         self.tasks: dict[int, Task] = {}
         self.load = 0
+        self._originals: dict[int, Samples] = {}
         self._host, self._worker_id = host, worker_id
         self._outbox: SimpleQueue[Task | Order | None] = SimpleQueue()
         with ExitStack() as theirs, ExitStack() as ours:
             memory = SharedAudio.create_file()
             theirs.callback(os.close, memory)
-            self._shared = SharedAudio(memory)
+            self._shared = SharedAudio(memory, owner=True)
             self._link, link = _pair(ours, theirs)
             our_clips, clips = _pair(ours, theirs)
             descriptors = clips.fileno(), host.counters.descriptor, memory
@@ -59,7 +62,7 @@ class WorkerProcess:
                 start_new_session=True,
             )
             ours.pop_all()
-        host.attach(our_clips, worker_id, self._shared.samples)
+        host.attach(our_clips, worker_id, self._samples_at)
         setup = Setup(worker_id, *descriptors, options)
         self._sender = threading.Thread(target=self._send, args=[setup], name="tachy-to-worker", daemon=True)
         self._sender.start()
@@ -70,6 +73,8 @@ class WorkerProcess:
             task.place = self._shared.reserve(task.source)
             if task.place is None:
                 return False
+            if task.source.dtype == np.float32 and task.source.ndim == 1:
+                self._originals[task.place.offset // SAMPLE_BYTES] = np.asarray(task.source)
         self.tasks[task.number] = task
         self.load += task.load
         self._outbox.put(task)
@@ -84,6 +89,7 @@ class WorkerProcess:
         task = self.tasks.pop(number)
         self.load -= task.load
         if task.place:
+            self._originals.pop(task.place.offset // SAMPLE_BYTES, None)
             self._shared.release(task.place)
         return task
 
@@ -101,6 +107,13 @@ class WorkerProcess:
         self._host.detach(self._worker_id)
         self._host.counters.clear(self._worker_id)
         return status
+
+    def _samples_at(self, place: int, count: int) -> Samples:
+        """The caller's own, where it has them: NumPy's large pages are packed into a batch twice as fast."""
+        for first, original in self._originals.copy().items():
+            if first <= place <= first + len(original) - count:
+                return original[place - first : place - first + count]
+        return self._shared.samples[place : place + count]
 
     def _send(self, setup: Setup) -> None:
         try:

@@ -1,4 +1,6 @@
-"""Memory that one worker shares with its owner. An array is copied there once, and its clips never are."""
+"""Memory that one worker shares with its owner: first for the owner's arrays, then for clips that are no part
+of one. Only the pages that have been written take memory.
+"""
 
 import mmap
 import os
@@ -8,8 +10,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-SHARED_BYTES = 512 << 20
-"""Over two hours of float32. Only the pages that have been written take memory."""
+ARRAY_BYTES = 512 << 20
+"""Over two hours of float32."""
+CLIP_BYTES = 256 << 20
 
 
 class SharedArray(NamedTuple):
@@ -21,22 +24,24 @@ class SharedArray(NamedTuple):
 
 def can_share(array: NDArray[Any]) -> bool:
     """Only in a layout that the copy keeps, as the order of a sum changes its last bits."""
-    return type(array) in (np.ndarray, np.memmap) and array.flags.forc and array.nbytes <= SHARED_BYTES
+    return type(array) in (np.ndarray, np.memmap) and array.flags.forc and array.nbytes < ARRAY_BYTES
 
 
 class SharedAudio:
-    """Only the owner reserves and writes."""
+    """Each side reserves and writes only in its own part."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, *, owner: bool) -> None:
         self._memory = mmap.mmap(descriptor, 0)
         self.samples = np.frombuffer(self._memory, np.float32)
+        boundary = len(self._memory) - CLIP_BYTES
+        self._first, self._end = (0, boundary) if owner else (boundary, len(self._memory))
         self._ends: dict[int, int] = {}
 
     @staticmethod
     def create_file() -> int:
         descriptor = os.memfd_create("tachy-recordings")
         try:
-            os.ftruncate(descriptor, SHARED_BYTES)
+            os.ftruncate(descriptor, ARRAY_BYTES + CLIP_BYTES)
         except OSError:
             os.close(descriptor)
             raise
@@ -44,14 +49,14 @@ class SharedAudio:
 
     def reserve(self, array: NDArray[Any]) -> SharedArray | None:
         """The lowest place that is free, as a fresh page costs several times its copy."""
-        offset = 0
+        offset, size = self._first, (array.nbytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
         for start, end in sorted(self._ends.items()):
-            if start - offset >= array.nbytes:
+            if start - offset >= size:
                 break
             offset = end
-        if offset + array.nbytes > len(self._memory):
+        if offset + size > self._end:
             return None
-        self._ends[offset] = offset + array.nbytes + -array.nbytes % mmap.PAGESIZE
+        self._ends[offset] = offset + size
         return SharedArray(offset, array.shape, array.dtype.str, "C" if array.flags.c_contiguous else "F")
 
     def release(self, place: SharedArray) -> None:

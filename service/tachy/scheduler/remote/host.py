@@ -10,8 +10,6 @@ from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
 
-import numpy as np
-
 from tachy.scheduler import AnyScheduler, Priority, Scheduler
 from tachy.scheduler.clip_future import ClipFuture
 from tachy.scheduler.remote import wire
@@ -29,7 +27,9 @@ IDLE_SECONDS = 0.05
 RETRY_SECONDS = 0.002
 """For a proxy whose socket was full. Waiting for it would hold up the others."""
 _PRIORITIES = {int(priority): priority for priority in Priority}
-_NOTHING_SHARED = np.empty(0, np.float32)
+
+SharedSamples = Callable[[int, int], Samples]
+"""Gives so many samples from a place in the memory that a proxy shares."""
 
 
 class Host:
@@ -60,8 +60,7 @@ class Host:
         scheduler.on_failure(self._announce_failure)
         threading.Thread(target=self._write, name="tachy-to-proxies", daemon=True).start()
 
-    def attach(self, link: socket.socket, worker_id: int, shared: Samples = _NOTHING_SHARED) -> None:
-        """`shared` is this process's view of the samples that the proxy was given."""
+    def attach(self, link: socket.socket, worker_id: int, shared: SharedSamples | None = None) -> None:
         proxy = ProxyLink(self, link, worker_id, shared, self._wake)
         proxy.post((wire.GREETING, 0, self._greeting))
         with self._changing:
@@ -110,7 +109,12 @@ class ProxyLink:
     """One proxy's clips, slots and graphs."""
 
     def __init__(
-        self, host: Host, link: socket.socket, worker_id: int, shared: Samples, wake: Callable[[], None]
+        self,
+        host: Host,
+        link: socket.socket,
+        worker_id: int,
+        shared: SharedSamples | None,
+        wake: Callable[[], None],
     ) -> None:
         self.worker_id = worker_id
         self.outbox: deque[wire.Message] = deque()
@@ -175,7 +179,8 @@ class ProxyLink:
                     samples = audio[start : start + count]
                     start += count
                 else:
-                    samples = self._shared[place : place + count]
+                    assert self._shared
+                    samples = self._shared(place, count)
                 clip = Clip(samples, self._graphs[graph], prompt, voices)
                 future = self._futures[number] = host.scheduler.submit(clip, _PRIORITIES[priority])
                 future.add_done_callback(partial(self._answer, number))

@@ -12,9 +12,7 @@ Message = tuple[Any, ...]
 """Its kind; the number of its clip, slot or graph; then the fields below. Plain values pickle fastest."""
 
 # To the host. FEED, and a CLIP with no place, take their samples from the frame's, in order.
-CLIP: Final = (
-    0  # sample count, place if shared or None, graph number or None, prompt, voices, priority
-)
+CLIP: Final = 0  # sample count, place if shared or None, graph number or None, prompt, voices, priority
 CANCEL: Final = 1
 OPEN: Final = 2  # graph number or None, prompt
 FEED: Final = 3  # sample count
