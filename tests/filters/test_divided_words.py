@@ -8,9 +8,10 @@ from math import inf
 
 import pytest
 
-from support.filtering import stage_for, timed
+from support.filtering import filters_for, rewritten_whole, stage_for, timed
 from tachy.filters.redaction import MARKER
 from tachy.filters.stage import WordStage, in_every_word
+from tachy.filters.whole_recording import WholeRewriter
 from tachy.live.levels import Levels
 from tachy.live.listener import Heard
 from tachy.live.utterances import Utterances
@@ -32,7 +33,7 @@ def test_a_stream_gives_the_words_of_a_file(names):
     for seed in range(200):
         rng = random.Random(seed)
         words = timed(" ".join(rng.choices(POOL, k=25)))
-        expected = stage_for(**options).rewrite_whole(words)
+        expected = rewritten_whole(words, **options)
         stage, given, done = stage_for(**options), [], 0
         while done < len(words):
             new = words[done : done + rng.choice((1, 1, 2, 5))]
@@ -48,13 +49,13 @@ def test_a_stream_gives_the_words_of_a_file(names):
 @pytest.mark.parametrize("name", ["numbers", "redact"])
 def test_no_word_that_would_change_is_passed_over_as_of_too_little_interest(name):
     slight = "a oh o double triple point to um un une virgule et once one 5 percent hundred cat".split()  # noqa: SIM905
-    (one,) = stage_for(**{name: EVERYTHING[name]})._filters
+    (one,) = filters_for(**{name: EVERYTHING[name]})
     thorough, changed = copy(one), 0
     thorough.interest = in_every_word
     for text in product(slight, repeat=3):
         words = timed(" ".join(text))
         expected = WordStage([thorough], None).settle(words)
-        assert WordStage([one], None).rewrite_whole(words) == expected, text
+        assert WholeRewriter([one], None).rewrite(words)[0] == expected, text
         changed += expected != words
     assert changed > 300
 

@@ -3,6 +3,7 @@
 from tachy.filters.replacement import checked_replacements
 from tachy.filters.selection import FilterSelection
 from tachy.filters.stage import WordStage
+from tachy.filters.whole_recording import WholeRewriter
 from tachy.text.transcript import Word, join_words
 
 WORD_SECONDS = 0.25
@@ -20,10 +21,17 @@ def timed(text):
     return words
 
 
-def stage_for(numbers=None, replace=(), redact=None, language=None):
-    selection = FilterSelection(numbers, checked_replacements(replace), redact, language, ())
-    return WordStage(selection.around([]), language, bool(redact))
+def filters_for(numbers=None, replace=(), redact=None, language=None):
+    return FilterSelection(numbers, checked_replacements(replace), redact, language, ()).around([])
+
+
+def stage_for(**options):
+    return WordStage(filters_for(**options), options.get("language"), bool(options.get("redact")))
+
+
+def rewritten_whole(words, **options):
+    return WholeRewriter(filters_for(**options), options.get("language")).rewrite(words)[0]
 
 
 def filtered(text, **options):
-    return join_words(stage_for(**options).rewrite_whole(timed(text)))
+    return join_words(rewritten_whole(timed(text), **options))

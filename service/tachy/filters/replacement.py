@@ -64,6 +64,9 @@ def _key(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(plain, _UNITS.findall(unicodedata.normalize("NFC", text)))))
 
 
+_KEYS = Glossary(_key)
+
+
 class _Rule(NamedTuple):
     opening: str
     closing: str
@@ -150,7 +153,7 @@ class ReplacementFilter:
                 ):
                     key = ()
                     break
-                key += _key(words[last].word) or ("",)
+                key += _KEYS[words[last].word] or ("",)
                 best = self._match(words, first, last + 1, key) or best
             yield first, best, key in self._unfinished
             used = best.end if best else used

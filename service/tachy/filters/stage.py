@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import lru_cache
-from itertools import compress
 from math import inf
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from tachy.filters.rewriting import Glossary
@@ -18,7 +17,7 @@ SLIGHT = 0.001
 """The interest of a word that may have to be held, but changes only beside one of enough interest."""
 
 Interest = Callable[[str], float]
-_interest_of, _TEXT = attrgetter("interest"), itemgetter(0)
+_interest_of = attrgetter("interest")
 _new = tuple.__new__
 
 
@@ -68,11 +67,6 @@ def greatest_interest(*interests: Interest) -> Interest:
     return Glossary(lambda text: max(interest(text) for interest in interests)).__getitem__
 
 
-def may_change(words: list[Word], interest: Interest) -> bool:
-    """Whether a whole recording needs a stage. Most short ones do not."""
-    return sum(map(interest, map(_TEXT, words))) >= ENOUGH
-
-
 class _Seat:
     __slots__ = ("before", "filter", "held")
 
@@ -96,21 +90,6 @@ class WordStage:
         """Made when a filter first has work."""
         self._passed: list[Word] = []
         """The last words, if they interested no filter. The seats have yet to learn of them."""
-
-    def rewrite_whole(self, words: list[Word]) -> list[Word]:
-        """In place of `settle`, for all of a recording at once. Nothing has to be held or remembered."""
-        places = None
-        for one in self._filters:
-            if places is None:
-                texts = list(map(_TEXT, words))
-                places = list(compress(range(len(texts)), map(self._interest, texts)))
-                notable = list(map(texts.__getitem__, places))
-            if sum(map(one.interest, notable)) >= ENOUGH:
-                context = _new(Context, ((), inf, False, self.language, self._warn, inf, places))
-                given, _ = one.rewrite(words, len(words), context)
-                if given != words:
-                    words, places = given, None
-        return words
 
     def settle(self, words: list[Word], next_start: float = inf, resumes_at: float = inf) -> list[Word]:
         """Take words that the model will not change, and give those that no filter will change.

@@ -14,7 +14,8 @@ from tachy.boosting.booster import NO_BOOST, Booster, checked_phrases
 from tachy.filters.replacement import Pairs, checked_replacements
 from tachy.filters.respelling import RespellingFilter
 from tachy.filters.selection import FilterSelection, Numbers, Redaction
-from tachy.filters.stage import Interest, WordFilter, WordStage, greatest_interest
+from tachy.filters.stage import WordFilter, WordStage
+from tachy.filters.whole_recording import WholeRewriter
 from tachy.text.languages import DETECT, ModelLanguages, base_code
 from tachy.text.word import MAX_SPEAKERS
 from tachy_engines.errors import OptionError
@@ -151,15 +152,16 @@ class PreparedRequest:
         return self
 
     @cached_property
-    def interest(self) -> Interest:
-        """That of all its filters together, once it is compiled."""
-        return greatest_interest(*[one.interest for one in self.filters])
+    def whole_rewriter(self) -> WholeRewriter:
+        """In place of a word stage, for a channel of one piece. The request must be compiled."""
+        return WholeRewriter(self.filters, self._filters_language())
 
     def word_stage(self) -> WordStage | None:
         """For one channel. None if there is no filter."""
         if not self.filters:
             return None
+        return WordStage(self.filters, self._filters_language(), bool(self.options.redact))
+
+    def _filters_language(self) -> str | None:
         asked = self.language or self.options.language
-        return WordStage(
-            self.filters, None if (asked or "").casefold() in DETECT else asked, bool(self.options.redact)
-        )
+        return None if (asked or "").casefold() in DETECT else asked

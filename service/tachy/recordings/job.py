@@ -5,7 +5,7 @@ from enum import IntEnum
 from functools import partial
 from math import inf
 
-from tachy.filters.stage import WordStage, may_change
+from tachy.filters.stage import WordStage
 from tachy.pipeline.pipeline import Pipeline
 from tachy.pipeline.request import PreparedRequest
 from tachy.recordings.hearing import ChannelHearing
@@ -31,23 +31,26 @@ class Phase(IntEnum):
 
 
 class _Channel:
-    __slots__ = ("hearing", "stage", "words")
+    __slots__ = ("hearing", "stage", "warnings", "words")
 
     def __init__(self, hearing: ChannelHearing) -> None:
         self.hearing = hearing
         self.stage: WordStage | None = None
+        self.warnings: tuple[str, ...] = ()
+        """The filters', if they needed no stage."""
         self.words: list[Word] = []
 
     def filtered(self, new: list[Word], request: PreparedRequest) -> list[Word]:
-        hearing, is_first = self.hearing, self.stage is None
-        if is_first and hearing.finished and not may_change(new, request.interest):
+        hearing = self.hearing
+        if self.stage is None and hearing.finished:
+            new, self.warnings = request.whole_rewriter.rewrite(new, hearing.language)
             return new
         stage = self.stage = self.stage or request.word_stage()
         assert stage
         stage.language = hearing.language or stage.language
         if not hearing.finished:
             return stage.settle(new, new[-1].end) if new else new
-        return stage.rewrite_whole(new) if is_first else stage.settle(new)
+        return stage.settle(new)
 
 
 class Job:
@@ -152,7 +155,7 @@ class Job:
         request, transcripts = self.request, []
         warnings = self.audio_warnings + request.warnings
         for channel in channels:
-            for warning in (channel.stage.warnings if channel.stage else ()) + channel.hearing.warnings:
+            for warning in (channel.stage or channel).warnings + channel.hearing.warnings:
                 if warning not in warnings:
                     warnings += (warning,)
         for channel in channels:

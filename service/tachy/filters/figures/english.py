@@ -17,12 +17,12 @@ def starts_number(word: str) -> bool:
     return word in OPENERS or is_number(word.lstrip("$€£¥")) or is_ordinal(word)
 
 
-def _may_go_on(word: str) -> bool:
+def may_go_on(word: str) -> bool:
     joins = word == "and" or word in words.DECADES
     return joins or (word != "a" and starts_number(word)) or "en" in values_of(word)
 
 
-_MAY_GO_ON = Glossary(_may_go_on)
+_MAY_GO_ON = Glossary(may_go_on)
 
 
 def read_english(phrase: Phrase) -> Reading | None:

@@ -17,6 +17,10 @@ def is_ordinal(word: str) -> bool:
     return word.endswith(("first", "second", "third", "th")) and word.isalpha() and bool(_in_figures(word))
 
 
+def is_also_a_word(word: str) -> bool:
+    return is_ordinal(word) and _in_figures(word) in _ALSO_WORDS
+
+
 @lru_cache(1024)
 def _in_figures(text: str) -> str | None:
     figures = alpha2digit(text, "en", 0)

@@ -6,6 +6,8 @@ MONTHS = word_set("""
     january february march april may june july august september october november december
 """)
 CURRENCIES = {"dollar": "$", "euro": "€", "pound": "£", "yen": "¥"}
+AFTER_AMOUNTS = frozenset({"percent", "per", *CURRENCIES, *(f"{name}s" for name in CURRENCIES)})
+"""They may become a sign."""
 SCALES = word_set("hundred thousand million billion trillion")
 CENTS = word_set("cent cents")
 PENCE = word_set("penny pence p")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from tachy.filters.figures.cardinals import LANGUAGES
 from tachy.filters.figures.english import OPENERS, read_english, starts_number
-from tachy.filters.figures.english_words import CURRENCIES
+from tachy.filters.figures.english_words import AFTER_AMOUNTS
+from tachy.filters.figures.lone_numbers import LoneNumber, lone_number
 from tachy.filters.figures.phrase import PAUSE_SECONDS, Phrase, Reading
 from tachy.filters.figures.plain_numbers import read_plain
 from tachy.filters.number_words import load_number_words, values_of
@@ -26,10 +27,11 @@ _ONLY_ENGLISH = word_set("""
     the and you your that this with what they there from would about it it's I'm don't she but been when
     have my or just like know think were how which
 """)
+_NOT_ONLY_ENGLISH = "ten"
 _OTHER_ALPHABETS = re.compile("[\u0370-\u052f]")
 _DECIMAL_WORDS = {language.decimal_word for language in LANGUAGES.values()}
 _JOINING = _DECIMAL_WORDS | {language.conjunction for language in LANGUAGES.values()}
-_JOINING |= {"percent", "per", *CURRENCIES, *(f"{name}s" for name in CURRENCIES)}
+_JOINING |= AFTER_AMOUNTS
 
 
 class _Start(NamedTuple):
@@ -39,6 +41,8 @@ class _Start(NamedTuple):
     """Empty if it shows the speech to be in a language without figures."""
     needs_more: bool
     """Like "a", "un" and "25", it stays as it is unless the next word goes on from it."""
+    lone: LoneNumber | None = None
+    """If it can be nothing but English."""
 
 
 def unsupported_language(language: str | None) -> str:
@@ -80,6 +84,10 @@ class FiguresFilter:
             elif start.needs_more and words[first][0].isalnum():
                 if runs_on(words[first], context.next_start, PAUSE_SECONDS):
                     yield first, first + 1, words[first:], True
+                continue
+            if (lone := start.lone) and lone.stands_alone(words, first, context):
+                if lone.written != words[first][0]:
+                    yield first, first + 1, [words[first]._replace(word=lone.written)], False
                 continue
             if not start.languages:
                 self._warn_of_language(words, first, context)
@@ -125,7 +133,8 @@ def _is_unmistakable(phrase: Phrase, code: str, readings: dict[str, Reading]) ->
         return sum(len(phrase[n]) for n in range(longest.end)) >= UNMISTAKABLE_LETTERS
     if not phrase[0].isalpha():
         return longest.text is None or "%" in longest.text or longest.text.replace("-", "").isdecimal()
-    return all(other == longest for other in readings.values()) and (phrase[0] != "ten" or longest.end > 1)
+    agreed = all(other == longest for other in readings.values())
+    return agreed and (phrase[0] != _NOT_ONLY_ENGLISH or longest.end > 1)
 
 
 @cache
@@ -142,7 +151,8 @@ def _glossaries(languages: tuple[str, ...]) -> tuple[Glossary[_Start | None], Gl
             is_slight = word[0].isdigit() or all(
                 word in OPENERS if code == "en" else spelled[code] == 1 for code in found
             )
-            return _Start(found, is_slight and not hyphen)
+            is_english = found == ("en",) and word != _NOT_ONLY_ENGLISH
+            return _Start(found, is_slight and not hyphen, lone_number(text) if is_english else None)
         foreign = _OTHER_ALPHABETS.search(word) or (word not in LOOKALIKES and others.intersection(spelled))
         return _Start((), False) if others and foreign else None
 
