@@ -28,12 +28,11 @@ from tachy.audio import read_audio
 from tachy.batch.manifest import read_manifest
 from tachy.recognizer import Recognizer
 from tachy.scheduler import Scheduler
-from tachy_engines.backend import BatchShape, Packing
-from tachy_engines.batch_shapes import batch_shapes, longest_clip
+from tachy_engines.backend import Packing
+from tachy_engines.batch_shapes import longest_clip
 from tachy_engines.checkpoints import DEFAULT_MODEL, load_checkpoint
 from tachy_engines.cpu.backend import CpuBackend
-from tachy_engines.cuda.packing import BATCH_FRAMES, MAX_CLIPS, PackedLayout
-from tachy_engines.cuda.sizing import GROWTH
+from tachy_engines.cuda.packing import BATCH_FRAMES, PackedLayout
 from tachy_engines.options import EngineOptions
 
 PASSES = 5
@@ -75,10 +74,7 @@ class Replayer:
     def __init__(self, config, tokens: dict) -> None:
         frames_of, self._layout = config.encoder.frames, PackedLayout(config.encoder, BATCH_FRAMES)
         self.packing = Packing(self._layout.sizes, frames_of)
-        self.shapes = [
-            BatchShape(min(MAX_CLIPS, BATCH_FRAMES // frames_of(samples)), samples)
-            for _, samples in batch_shapes(config, longest_clip(config, None), 0, GROWTH)
-        ]
+        self.shapes = self._layout.shapes(config, longest_clip(config, None))
         self._staging = {name: np.zeros(shape, kind) for name, (kind, shape) in self._layout.fields().items()}
         self._tokens, self._free_at = tokens, 0.0
 

@@ -10,7 +10,7 @@ import pycuda.driver as pycuda
 from numpy.typing import NDArray
 
 from tachy_engines.backend import BatchShape, Clip, Packing
-from tachy_engines.batch_shapes import batch_shapes, longest_clip
+from tachy_engines.batch_shapes import longest_clip
 from tachy_engines.config import SAMPLE_RATE, ConformerConfig
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
@@ -26,7 +26,7 @@ from tachy_engines.cuda.packing import (
 )
 from tachy_engines.cuda.plans import Plans
 from tachy_engines.cuda.runtime_choice import portable_asked
-from tachy_engines.cuda.sizing import GROWTH, fit_batches
+from tachy_engines.cuda.sizing import fit_batches
 from tachy_engines.graphs.conformer_packed import THREADS, kernel_defines
 from tachy_engines.graphs.stages import FRAMES, WEIGHTS, WORK, GraphRun, KernelRun, Place
 from tachy_engines.live_layout import LiveLayout
@@ -59,12 +59,9 @@ class PackedEncoder:
         fit_batches(
             model, options, plans.dtype, free_bytes, live, BATCH_FRAMES * model.frame_seconds, attempt
         )
-        self.batch_frames = frames = self._layout.frames
+        self.batch_frames = self._layout.frames
         self.packing: Packing | None = Packing(self._layout.sizes, config.frames)
-        self.shapes = [
-            BatchShape(min(MAX_CLIPS, frames // config.frames(samples)), samples)
-            for _, samples in batch_shapes(model, longest, 0, GROWTH)
-        ]
+        self.shapes = self._layout.shapes(model, longest)
         samples = min(longest, CHECKED_SAMPLES)
         self.buckets = [
             BatchShape(min(MAX_CLIPS, size // config.frames(samples)), samples) for size in self._layout.sizes

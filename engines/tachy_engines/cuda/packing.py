@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tachy_engines.backend import Clip
-from tachy_engines.batch_shapes import round_up
-from tachy_engines.config import ConformerConfig
+from tachy_engines.backend import BatchShape, Clip
+from tachy_engines.batch_shapes import batch_shapes, round_up
+from tachy_engines.config import ConformerConfig, ModelConfig
 from tachy_engines.cuda.gather import gather
+from tachy_engines.cuda.sizing import GROWTH
 from tachy_engines.graphs.conformer_packed import TILE_FRAMES
 
 MAX_CLIPS = 512
@@ -48,6 +49,13 @@ class PackedLayout:
         self._config = config
         self.sizes = batch_sizes(most_frames)
         self.frames = self.sizes[-1]
+
+    def shapes(self, model: ModelConfig, longest: int) -> list[BatchShape]:
+        """The classes of lengths, each with the clips of it that fill a batch."""
+        return [
+            BatchShape(min(MAX_CLIPS, self.frames // self._config.frames(samples)), samples)
+            for _, samples in batch_shapes(model, longest, 0, GROWTH)
+        ]
 
     def room(self, size: int) -> dict[str, int]:
         """What a kernel's grid spans in a batch of this size."""
