@@ -46,9 +46,22 @@ def test_a_stream_gives_the_words_of_a_file(names):
     assert changed > 100
 
 
+def test_a_file_judges_foreign_number_words_in_english_text_as_a_stream_does():
+    pool = "the you that with my once once, due dos mil veinte y vingt-deux coma dreizehn siebenundzwanzig"
+    changed = 0
+    for seed in range(300):
+        words = timed(" ".join(random.Random(seed).choices(pool.split(), k=10)))
+        stage = stage_for(numbers="digits")
+        expected = stage.settle(words, words[-1].end + 20)
+        assert rewritten_whole(words, numbers="digits") == expected, seed
+        changed += expected != words
+    assert changed > 100
+
+
 @pytest.mark.parametrize("name", ["numbers", "redact"])
 def test_no_word_that_would_change_is_passed_over_as_of_too_little_interest(name):
     slight = "a oh o double triple point to um un une virgule et once one 5 percent hundred cat".split()  # noqa: SIM905
+    slight += ["ein", "und-zwanzig"]
     (one,) = filters_for(**{name: EVERYTHING[name]})
     thorough, changed = copy(one), 0
     thorough.interest = in_every_word

@@ -6,6 +6,7 @@ digits out, and the chain is one run. Otherwise it takes a telephone number's le
 """
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from tachy.filters.number_words import CONJUNCTIONS
@@ -37,6 +38,7 @@ ASIDES = JOINING_WORDS | _REMARKS | {""}
 """The empty word is a mark that stands by itself."""
 RANGE_WORDS = CONJUNCTIONS | HOMOPHONES
 """Between just two short numbers they make a range. Among more they are asides, or misheard digits."""
+_DIGITS = attrgetter("digits")
 
 
 class Term(NamedTuple):
@@ -59,12 +61,14 @@ class Chain:
 
     def hidden(self, words: Sequence[Word]) -> Iterator[int]:
         """The places of the words to hide."""
+        if sum(map(_DIGITS, self.terms)) < GROUP_DIGITS:
+            return
         first = 0
         for end in self._stretch_ends(words):
             terms = self.terms[:end]
             groups = _groups(terms)
             enough = GROUP_DIGITS if any(map(_is_read_out, groups)) else CHAIN_DIGITS
-            if sum([term.digits for term in terms]) >= enough:
+            if sum(map(_DIGITS, terms)) >= enough:
                 yield from (term.place for term in terms[first:])
             else:
                 secret = [term for group in groups if _has_long_number(group) for term in group]

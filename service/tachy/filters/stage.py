@@ -64,7 +64,15 @@ def greatest_interest(*interests: Interest) -> Interest:
     """One look-up for all filters."""
     if in_every_word in interests:
         return in_every_word
-    return Glossary(lambda text: max(interest(text) for interest in interests)).__getitem__
+
+    def greatest(text: str) -> float:
+        found: float = 0
+        for interest in interests:
+            if found < ENOUGH:
+                found = max(found, interest(text))
+        return found
+
+    return Glossary(greatest).__getitem__
 
 
 class _Seat:

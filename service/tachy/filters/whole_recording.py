@@ -25,12 +25,13 @@ class WholeRewriter:
         if sum(interests) < ENOUGH:
             return words, ()
         warnings: list[str] = []
-        language, places = language or self._language, list(compress(range(len(words)), interests))
+        language, notable = language or self._language, list(map(_TEXT, compress(words, interests)))
         for one in self._filters:
-            if sum(map(one.interest, map(_TEXT, map(words.__getitem__, places)))) >= ENOUGH:
+            if sum(map(one.interest, notable)) >= ENOUGH:
+                places = list(compress(range(len(words)), interests))
                 context = _new(Context, ((), inf, False, language, warnings.append, inf, places))
                 given, _ = one.rewrite(words, len(words), context)
                 if given != words:
-                    words = given
-                    places = list(compress(range(len(words)), map(self._interest, map(_TEXT, words))))
+                    words, interests = given, list(map(self._interest, map(_TEXT, given)))
+                    notable = list(map(_TEXT, compress(words, interests)))
         return words, tuple(dict.fromkeys(warnings)) if warnings else ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from importlib import import_module
 from numbers import Integral
 from typing import Literal, cast
@@ -113,6 +113,7 @@ def _checked_speakers(speakers: object) -> Speakers:
 
 
 DEFAULT_OPTIONS = RequestOptions()
+_NO_REWRITING = WholeRewriter((), None)
 
 
 class PreparedRequest:
@@ -128,6 +129,8 @@ class PreparedRequest:
         """Whether `compile` has set what follows."""
         self.phrases = NO_BOOST.graph
         self.filters: list[WordFilter] = []
+        self.whole_rewriter = _NO_REWRITING
+        """In place of a word stage, for a channel of one piece."""
         self.warnings: tuple[str, ...] = ()
         self._booster = booster
         self._selection = FilterSelection(
@@ -145,16 +148,13 @@ class PreparedRequest:
             self.filters = self._selection.around(
                 [RespellingFilter(boost.respeller)] if boost.respeller else []
             )
+            if self.filters:
+                self.whole_rewriter = WholeRewriter(self.filters, self._filters_language())
             if self.options.speakers:
                 for module in _SPEAKER_MODULES:
                     import_module(module)
             self.compiled = True
         return self
-
-    @cached_property
-    def whole_rewriter(self) -> WholeRewriter:
-        """In place of a word stage, for a channel of one piece. The request must be compiled."""
-        return WholeRewriter(self.filters, self._filters_language())
 
     def word_stage(self) -> WordStage | None:
         """For one channel. None if there is no filter."""

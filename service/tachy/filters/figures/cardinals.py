@@ -72,11 +72,12 @@ def cardinal(phrase: Phrase, start: int, language: Language) -> Number | None:
         value = value_of(word, code) if word else None
         if value is None:
             return best
-        total = (_parsed(" ".join([*words, word]), code) if value else None) if words else value
+        is_digit_run = last in range(1, 10) and value < 10 and language.conjunction not in words
+        may_add = value and not is_digit_run
+        total = (_parsed(" ".join([*words, word]), code) if may_add else None) if words else value
         if total is None:
             # "Two hundred and three hundred": the three belongs to the next number.
             # And in "eight hundred five five five" all the fives do.
-            is_digit_run = last in range(1, 10) and value < 10 and language.conjunction not in words
             follows_scale = at_last_scale is not None and at_last_scale.end == end - 1
             return at_last_scale or best if value >= 100 or (is_digit_run and follows_scale) else best
         words.append(word)

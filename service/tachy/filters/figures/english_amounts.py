@@ -30,7 +30,7 @@ class Amount(NamedTuple):
 
 
 def is_number(word: str) -> bool:
-    return value_of(word, "en") is not None or word[:1].isdigit()
+    return word[:1].isdigit() or value_of(word, "en") is not None
 
 
 def is_unit(word: str) -> bool:

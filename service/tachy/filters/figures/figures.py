@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from math import inf
 from typing import NamedTuple
 
 from tachy.filters.figures.cardinals import LANGUAGES
@@ -32,6 +33,7 @@ _OTHER_ALPHABETS = re.compile("[\u0370-\u052f]")
 _DECIMAL_WORDS = {language.decimal_word for language in LANGUAGES.values()}
 _JOINING = _DECIMAL_WORDS | {language.conjunction for language in LANGUAGES.values()}
 _JOINING |= AFTER_AMOUNTS
+_new = tuple.__new__
 
 
 class _Start(NamedTuple):
@@ -42,7 +44,9 @@ class _Start(NamedTuple):
     needs_more: bool
     """Like "a", "un" and "25", it stays as it is unless the next word goes on from it."""
     lone: LoneNumber | None = None
-    """If it can be nothing but English."""
+    """For a small number that can only be English."""
+    is_short_and_foreign: bool = False
+    """Like "once", it may be an ordinary word of an English text."""
 
 
 def unsupported_language(language: str | None) -> str:
@@ -86,14 +90,16 @@ class FiguresFilter:
                     yield first, first + 1, words[first:], True
                 continue
             if (lone := start.lone) and lone.stands_alone(words, first, context):
-                if lone.written != words[first][0]:
-                    yield first, first + 1, [words[first]._replace(word=lone.written)], False
+                if lone.written != (word := words[first])[0]:
+                    yield first, first + 1, [_new(type(word), (lone.written, *word[1:]))], False
                 continue
             if not start.languages:
                 self._warn_of_language(words, first, context)
                 continue
             phrase = Phrase(words, first, context)
-            reading = self._read(phrase, start.languages)
+            if start.is_short_and_foreign and self._is_english_word(words, first, phrase, context):
+                continue
+            reading = read_english(phrase) if start.lone else self._read(phrase, start.languages)
             if reading or phrase.unfinished:
                 written, end = phrase.apply(reading or Reading(1, None))
                 yield first, end, written, phrase.unfinished
@@ -110,10 +116,16 @@ class FiguresFilter:
         longest = readings[code]
         if len(self._languages) == 1 or _is_unmistakable(phrase, code, readings):
             return longest
-        text = " ".join([join_words(phrase.earlier(WORDS_BEFORE)), *(phrase[n] for n in range(PARTS_AFTER))])
-        if "en" in self._languages and len(_ONLY_ENGLISH.intersection(text.split())) >= PLAINLY_ENGLISH:
+        text = _text_around(phrase)
+        if "en" in self._languages and _is_plainly_english(text):
             return readings.get("en")
         return readings.get(detect_language(text, self._languages) or "en")
+
+    def _is_english_word(self, words: list[Word], place: int, phrase: Phrase, context: Context) -> bool:
+        """It foresees `_read`'s answer. While more words may come, asking would make a stream wait."""
+        if context.next_start < inf or (place + 1 < len(words) and self._goes_on[words[place + 1][0]]):
+            return False
+        return _is_plainly_english(_text_around(phrase))
 
     def _warn_of_language(self, words: list[Word], place: int, context: Context) -> None:
         if not _OTHER_ALPHABETS.search(words[place].word):
@@ -124,6 +136,14 @@ class FiguresFilter:
             ):
                 return
         context.warn(unsupported_language(None))
+
+
+def _text_around(phrase: Phrase) -> str:
+    return " ".join([join_words(phrase.earlier(WORDS_BEFORE)), *map(phrase.__getitem__, range(PARTS_AFTER))])
+
+
+def _is_plainly_english(text: str) -> bool:
+    return len(_ONLY_ENGLISH.intersection(text.split())) >= PLAINLY_ENGLISH
 
 
 def _is_unmistakable(phrase: Phrase, code: str, readings: dict[str, Reading]) -> bool:
@@ -152,7 +172,13 @@ def _glossaries(languages: tuple[str, ...]) -> tuple[Glossary[_Start | None], Gl
                 word in OPENERS if code == "en" else spelled[code] == 1 for code in found
             )
             is_english = found == ("en",) and word != _NOT_ONLY_ENGLISH
-            return _Start(found, is_slight and not hyphen, lone_number(text) if is_english else None)
+            is_foreign = "en" in languages and "en" not in found
+            return _Start(
+                found,
+                is_slight and not hyphen,
+                lone_number(text) if is_english else None,
+                is_foreign and not hyphen and len(word) < UNMISTAKABLE_LETTERS,
+            )
         foreign = _OTHER_ALPHABETS.search(word) or (word not in LOOKALIKES and others.intersection(spelled))
         return _Start((), False) if others and foreign else None
 
@@ -162,7 +188,7 @@ def _glossaries(languages: tuple[str, ...]) -> tuple[Glossary[_Start | None], Gl
     def interest(text: str) -> float:
         """Words like "a", "oh" and "un" make no number among themselves."""
         found, word = start(text), plain(text)
-        if word in _DECIMAL_WORDS:
+        if word in _DECIMAL_WORDS or ("-" in word and goes_on(text)):  # "Een en-twintig"
             return ENOUGH
         return 0 if not found else SLIGHT if found.needs_more and not word[0].isdigit() else ENOUGH
 

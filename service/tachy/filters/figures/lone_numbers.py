@@ -26,69 +26,65 @@ from tachy.filters.rewriting import Glossary, plain
 from tachy.filters.stage import Context
 from tachy.text.transcript import Word
 
-Bearings = dict[int, frozenset[str]]
-"""For each distance from a number, the words and kinds of word that may change how it is written."""
-
 _NUMBER, _GOING_ON, _UNPUNCTUATED = frozenset({"a number"}), frozenset({"going on"}), frozenset({"no mark"})
-_ON_COUNT: Bearings = {
-    -3: frozenset({"a", "an"}),  # "A day or two"
-    1: _GOING_ON | FRACTIONS | AFTER_AMOUNTS,
-    2: SCALES,  # "Two or three-hundred"
-    3: _GOING_ON,
-}
-_ON_CAPITALISED_COUNT = _ON_COUNT | {-1: _UNPUNCTUATED}
-_ON_ONE: Bearings = {
-    -2: _NUMBER,
-    -1: _NUMBER | LABELS,
-    1: _ON_COUNT[1] | MEASURES | DAY_HALVES | {"o'clock"},
-    2: _NUMBER,
-    3: _GOING_ON,
-}
-_ON_ORDINAL: Bearings = {-2: MONTHS, -1: MONTHS, 1: RANKED | MONTHS, 2: MONTHS}
 _FARTHEST = 3
 _NOTHING_AROUND = Context((), inf, False, None, lambda _: None)
 
 
-def _parts_and_kinds(text: str) -> tuple[str, ...]:
-    parts = plain(text).split("-")
-    return (
-        *parts,
-        *(_NUMBER if any(map(is_number, parts)) else ()),
-        *(_GOING_ON if any(map(may_go_on, parts)) else ()),
-        *(_UNPUNCTUATED if text[-1:].islower() else ()),
-    )
+class _Bearings(Glossary[tuple[int, ...]]):
+    """For each word, the distances from a number at which it may change how that is written."""
+
+    def __init__(self, by_distance: dict[int, frozenset[str]]) -> None:
+        """It lists words, and the kinds of word above."""
+        super().__init__(self._distances_of)
+        self.by_distance = by_distance
+
+    def _distances_of(self, text: str) -> tuple[int, ...]:
+        parts = plain(text).split("-")
+        found = frozenset(parts).union(
+            _NUMBER if any(map(is_number, parts)) else (),
+            _GOING_ON if any(map(may_go_on, parts)) else (),
+            _UNPUNCTUATED if text[-1:].islower() else (),
+        )
+        return tuple(distance for distance, listed in self.by_distance.items() if listed & found)
 
 
-_PARTS_AND_KINDS = Glossary(_parts_and_kinds)
+_AFTER_ANY_COUNT = _GOING_ON | FRACTIONS | AFTER_AMOUNTS
+_AFTER_ONE = _AFTER_ANY_COUNT | MEASURES | DAY_HALVES | {"o'clock"}
+# The far ones are for "a day or two", "two or three-hundred" and "two or three hundred".
+_ON_COUNT = _Bearings({-3: frozenset({"a", "an"}), 1: _AFTER_ANY_COUNT, 2: SCALES, 3: _GOING_ON})
+_ON_CAPITALISED_COUNT = _Bearings(_ON_COUNT.by_distance | {-1: _UNPUNCTUATED})
+_ON_ONE = _Bearings({-2: _NUMBER, -1: _NUMBER | LABELS, 1: _AFTER_ONE, 2: _NUMBER, 3: _GOING_ON})
+_ON_ORDINAL = _Bearings({-2: MONTHS, -1: MONTHS, 1: RANKED | MONTHS, 2: MONTHS})
 
 
 class LoneNumber(NamedTuple):
     written: str
-    bearings: Bearings
+    bearings: _Bearings
 
     def stands_alone(self, words: list[Word], place: int, context: Context) -> bool:
         """False too if a word that could bear on it is not among these."""
-        count = len(words)
-        if (place < _FARTHEST and context.before) or (
-            place + _FARTHEST >= count and context.next_start < inf
-        ):
+        count, bearings = len(words), self.bearings
+        if place < _FARTHEST and context.before:
             return False
-        for distance, bearing in self.bearings.items():
-            near = place + distance
-            if 0 <= near < count and not bearing.isdisjoint(_PARTS_AND_KINDS[words[near][0]]):
+        if place + _FARTHEST >= count and context.next_start < inf:
+            return False
+        for distance in bearings.by_distance:
+            if 0 <= place + distance < count and distance in bearings[words[place + distance][0]]:
                 return False
         return True
 
 
 def lone_number(text: str) -> LoneNumber | None:
     """None if the shortcut is not for this word."""
-    word = plain(text)
+    if not (word := plain(text)).isalpha():
+        return None
     value = value_of(word, "en") or 0
     if is_also_a_word(word):
         bearings = _ON_ORDINAL
     elif value == 1:
         bearings = _ON_ONE
-    elif 1 < value < 100 and word.isalpha():
+    elif 1 < value < 100:
         bearings = _ON_COUNT if text.islower() else _ON_CAPITALISED_COUNT
     else:
         return None
