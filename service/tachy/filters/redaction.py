@@ -51,8 +51,7 @@ class RedactionFilter:
         return len(heard) - held
 
     def rewrite(self, words: list[Word], count: int, context: Context) -> tuple[list[Word], int]:
-        one = self._numerals[words[0].word]
-        if context.tentative and len(words) == 1 and not (one and one.sure):
+        if context.tentative and len(words) == 1 and not ((one := self._numerals[words[0][0]]) and one.sure):
             return [], 1
         hidden = self._hidden(words, context)
         shown = self._safe_to_show(words, hidden) if context.tentative else count

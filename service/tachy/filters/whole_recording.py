@@ -21,17 +21,18 @@ class WholeRewriter:
 
     def rewrite(self, words: list[Word], language: str | None = None) -> tuple[list[Word], tuple[str, ...]]:
         """The new words, and any warnings. `language` is the one that the model named."""
-        interests = list(map(self._interest, map(_TEXT, words)))
-        if sum(interests) < ENOUGH:
+        if sum(map(self._interest, map(_TEXT, words))) < ENOUGH:
             return words, ()
         warnings: list[str] = []
-        language, notable = language or self._language, list(map(_TEXT, compress(words, interests)))
+        language, places = language or self._language, None
         for one in self._filters:
+            if places is None:
+                texts = list(map(_TEXT, words))
+                places = list(compress(range(len(texts)), map(self._interest, texts)))
+                notable = list(map(texts.__getitem__, places))
             if sum(map(one.interest, notable)) >= ENOUGH:
-                places = list(compress(range(len(words)), interests))
                 context = _new(Context, ((), inf, False, language, warnings.append, inf, places))
                 given, _ = one.rewrite(words, len(words), context)
                 if given != words:
-                    words, interests = given, list(map(self._interest, map(_TEXT, given)))
-                    notable = list(map(_TEXT, compress(words, interests)))
+                    words, places = given, None
         return words, tuple(dict.fromkeys(warnings)) if warnings else ()
