@@ -18,7 +18,7 @@ import numpy as np
 from boost_scoring import rare_list, stages
 from tachy.audio import SAMPLE_RATE, read_audio
 from tachy.batch.manifest import read_manifest
-from tachy.boosting.booster import Booster, checked_phrases, default_odds
+from tachy.boosting.booster import Booster, checked_phrases, default_bonuses, default_odds
 from tachy.boosting.graph import Bonuses
 from tachy.boosting.near_misses import Odds
 from tachy.text.detokenize import Alphabet, Speller
@@ -29,6 +29,7 @@ from tachy_engines.cpu.greedy import GreedySearch
 from tachy_engines.encoder import open_encoder
 from tachy_engines.lattice.head import Head
 from tachy_engines.options import EngineOptions
+from tachy_engines.vocabulary import Vocabulary
 
 
 def features_of(entries, checkpoint, options: argparse.Namespace) -> list[np.ndarray]:
@@ -48,10 +49,10 @@ def features_of(entries, checkpoint, options: argparse.Namespace) -> list[np.nda
     return features
 
 
-def constants(settings: list[str], odds: Odds) -> tuple[Bonuses, Odds]:
+def constants(settings: list[str], vocabulary: Vocabulary) -> tuple[Bonuses, Odds]:
     values = {name: float(value) for name, value in (setting.split("=") for setting in settings)}
     bonuses = {name: values.pop(name) for name in asdict(Bonuses()) if name in values}
-    return replace(Bonuses(), **bonuses), replace(odds, **values)
+    return replace(default_bonuses(vocabulary), **bonuses), replace(default_odds(vocabulary), **values)
 
 
 def main() -> None:
@@ -70,7 +71,7 @@ def main() -> None:
     background = [entry.text for entry in read_manifest(options.background)]
     lists = [rare_list(references, background, seed) for seed in range(options.lists)]
     checkpoint, one_thread = load_checkpoint(options.model), EngineOptions(threads=1)
-    booster = Booster(checkpoint.vocabulary, *constants(options.set, default_odds(checkpoint.vocabulary)))
+    booster = Booster(checkpoint.vocabulary, *constants(options.set, checkpoint.vocabulary))
     head, search = Head(checkpoint, one_thread), GreedySearch(checkpoint, one_thread)
     encoded = [head.project(clip.astype(np.float32)) for clip in features_of(entries, checkpoint, options)]
     alphabet = Alphabet(checkpoint.vocabulary, checkpoint.config.encoder.frame_samples)

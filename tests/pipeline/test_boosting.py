@@ -112,6 +112,12 @@ def test_a_long_list_is_slower_to_favour_a_phrase():
     )
 
 
+def test_in_a_long_list_a_rare_start_earns_a_piece_less_than_a_letter():
+    listed = "tachyx", *map("".join, itertools.product("abcdefghij", repeat=3))
+    piece = bonuses(PIECES, compiled(PIECES, *listed).graph, ["▁ta", "chy", "x"])[-1]
+    assert 4 < piece < spelt(compiled(LETTERS, *listed).graph, " tachyx")[-1] - 2
+
+
 @pytest.mark.parametrize(
     ("typed", "plain"),
     [

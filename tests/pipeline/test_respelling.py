@@ -143,6 +143,21 @@ def test_endings_vowels_and_doubt_decide_for_a_model_of_pieces(heard, confidence
 
 
 @pytest.mark.parametrize(
+    ("heard", "phrase", "taken"),
+    [
+        ("man on", "Manon", False),
+        ("a penny", "apenny", False),
+        ("every day", "everyday", False),
+        ("bit bucket", "Bitbucket", True),
+        ("pine avon", "pineavon", True),
+    ],
+)
+def test_common_words_that_the_model_is_sure_of_are_not_joined(heard, phrase, taken):
+    words = respeller(CASED, [phrase]).respell(said(heard, SURE))
+    assert join_words(words) == (phrase if taken else heard)
+
+
+@pytest.mark.parametrize(
     ("one", "alike", "unlike"),
     [
         ("bale", "bail", "ball"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 
-from tachy.boosting.graph import Bonuses, GraphMaker, writes_letters
+from tachy.boosting.graph import BONUSES_FOR_PIECES, Bonuses, GraphMaker, writes_letters
 from tachy.boosting.near_misses import ODDS_FOR_PIECES, Odds, PhraseIndex
 from tachy.boosting.respelling import Respeller
 from tachy.boosting.scripts import script_of, script_rule
@@ -66,7 +66,7 @@ class Booster:
         takes_prompt: bool = False,
     ) -> None:
         self._vocabulary, self._takes_prompt = vocabulary, takes_prompt
-        self._bonuses = bonuses or Bonuses()
+        self._bonuses = bonuses or default_bonuses(vocabulary)
         self._odds = odds or default_odds(vocabulary)
         self._of_list = lru_cache(CACHED_LISTS)(self._compile_list)
         self._of_script = cache(self._compile_script)
@@ -105,6 +105,10 @@ class Booster:
     @cached_property
     def _graphs(self) -> GraphMaker:
         return GraphMaker(self._vocabulary, self._bonuses)
+
+
+def default_bonuses(vocabulary: Vocabulary) -> Bonuses:
+    return Bonuses() if writes_letters(vocabulary) else BONUSES_FOR_PIECES
 
 
 def default_odds(vocabulary: Vocabulary) -> Odds:

@@ -40,6 +40,10 @@ class Bonuses:
     """The share of the bonus that counts against blank: emitting early is easier to get wrong."""
 
 
+BONUSES_FOR_PIECES = Bonuses(rarest_share=1e-6)
+"""A wrong piece leads a model further astray than a wrong letter, and a long list has many rare starts."""
+
+
 @dataclass(slots=True)
 class _Node:
     index: int

@@ -35,6 +35,8 @@ class Odds:
     """Of the rarest of the written words."""
     uncounted_word: float = -3.0
     """In place of those two, where the words may be of a language that we have no counts for."""
+    counts_in_joins: float = 0.0
+    """The weight of the counts where the letters are the phrase's, as in "hand in" for "Handin"."""
     per_log_phrase_count: float = 0.0
     """The more common a phrase is, the likelier that the model would have written it, had it been said."""
     other_form: float = 0.0
@@ -56,12 +58,13 @@ class Odds:
 
 
 ODDS_FOR_PIECES = Odds(
-    base=2.6,
+    base=2.9,
     per_log_letters=4.0,
     per_log_doubt=0.9,
     known_word=-0.55,
     per_log_count=-0.42,
     uncounted_word=-5.7,
+    counts_in_joins=1.0,
     per_log_phrase_count=-0.54,
     other_form=-4.7,
     per_letter_edit=-1.15,
@@ -171,6 +174,7 @@ class PhraseIndex:
             return best_odds, best
         prior = odds.base + odds.per_log_letters * log(min(len(letters), LONG_PHRASE))
         if phrase := self.listed.get(letters):
+            prior += odds.counts_in_joins * self._of_counts(words)
             return prior + phrase.log_odds + odds.per_join, phrase
         prior += self._of_counts(words)
         spare = prior - needed + odds.per_letter_edit
