@@ -47,6 +47,7 @@ class DecodeBuffers:
         rows["encoded_offset"] = np.subtract(places, first_frames)
         rows["end_frame"] = np.add(counts, first_frames)
         rows["emission_offset"] = np.cumsum(room) - room
+        self._emission_offsets: list[int] = rows["emission_offset"].tolist()
         rows["slot"] = slots
         rows["resumes"] = np.greater(first_frames, 0)
         self._emission_room = int(room.sum())
@@ -64,18 +65,12 @@ class DecodeBuffers:
 
     def tokens(self) -> list[Tokens | ModelError]:
         """Copied out, so that the buffers may be used again."""
-        reported = self.reply.host["counts"][: self.rows]
-        counts = np.maximum(reported, 0)
-        ends = np.cumsum(counts)
-        shifts = self.request.host["rows"]["emission_offset"][: self.rows] - (ends - counts)
-        picked = self.reply.host["emissions"][np.arange(ends[-1]) + np.repeat(shifts, counts)]
-        ids, frames, spans, bits = picked.T.copy()
-        log_probs = bits.view(np.float32)
+        counts, emissions = self.reply.host["counts"][: self.rows], self.reply.host["emissions"]
         results: list[Tokens | ModelError] = []
-        for count, end in zip(reported.tolist(), ends.tolist(), strict=True):
+        for count, first in zip(counts.tolist(), self._emission_offsets, strict=True):
             if count > 0:
-                own = slice(end - count, end)
-                results.append(Tokens(ids[own], frames[own], spans[own], log_probs[own]))
+                own = emissions[first : first + count].T.copy()
+                results.append(Tokens(own[0], own[1], own[2], own[3].view(np.float32)))
             elif count == 0:
                 results.append(NO_TOKENS)
             else:

@@ -13,7 +13,7 @@ from tachy_engines.cuda.decode_buffers import DecodeBuffers
 from tachy_engines.cuda.engine import Engine, Shapes
 from tachy_engines.cuda.gpu import Gpu
 from tachy_engines.cuda.greedy_defines import THREADS, greedy_defines
-from tachy_engines.cuda.plans import MAX_WINDOW, Plans
+from tachy_engines.cuda.plans import ANY_ROWS, LONE_ROW, MAX_WINDOW, Plans
 from tachy_engines.cuda.runtime import RUNTIME
 from tachy_engines.cuda.runtime_choice import portable_asked
 from tachy_engines.cuda.staging import Staging
@@ -88,8 +88,9 @@ class DecodeLoop:
         return self._queue.add(self._decode(buffers, encoder_done, downloaded, live=live), downloaded)
 
     def bind(self, rows: int, window: int, addresses: Mapping[str, int]) -> None:
+        profile = LONE_ROW if (rows, window) == (1, MAX_WINDOW) else ANY_ROWS
         for engine in (self.decoder, self.joint):
-            engine.bind(self._shapes(rows, window), addresses, self._scratch)
+            engine.bind(self._shapes(rows, window), addresses, self._scratch, profile)
 
     def _capture(self, rows: int) -> None:
         if rows in self._loops or rows in self._groups:

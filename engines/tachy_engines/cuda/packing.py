@@ -1,6 +1,7 @@
 """Where each clip of a packed batch lies: the tables that the packed encoder's kernels read."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -77,27 +78,25 @@ class PackedLayout:
     def pack(
         self, clips: Sequence[Clip], host: Mapping[str, NDArray[Any]]
     ) -> tuple[int, NDArray[np.int64], int]:
-        """Fill the fields. Gives the batch's size, each clip's first frame, and the samples in all."""
-        lengths = np.array([len(clip.samples) for clip in clips])
-        counts = np.array([*map(self._config.frames, lengths.tolist())])
-        firsts, frames, samples = np.cumsum(counts) - counts, counts.sum(), int(lengths.sum())
+        """Fill the fields. Gives the batch's size, each clip's first frame, and the samples in all.
+
+        A lone clip waits for this, and each kind of NumPy call would cost it more than the loop does.
+        """
+        rows: list[tuple[int, int, int, int]] = []
+        tiles: list[tuple[int, int, int, int]] = []
+        owners, prompts, frames, samples = host["owners"], host["prompts"], 0, 0
+        for owner, clip in enumerate(clips):
+            count = self._config.frames(len(clip.samples))
+            rows.append((samples, len(clip.samples), frames, count))
+            tiles += [(frames, count, start, 0) for start in range(0, count, TILE_FRAMES)]
+            owners[frames : frames + count] = owner
+            prompts[frames : frames + count] = clip.prompt
+            frames, samples = frames + count, samples + len(clip.samples)
         size = next(size for size in self.sizes if size >= frames and self.room(size)["clips"] >= len(clips))
-
+        owners[frames:size] = -1
+        tiles.sort(key=itemgetter(1), reverse=True)  # The longest clips' take longest, so they start first.
+        for name, table in (("clips", rows), ("tiles", tiles)):
+            host[name][: len(table)] = table or 0
+            host[name][len(table) :] = 0
         gather([clip.samples for clip in clips], host["samples"][:samples])
-        host["clips"][:] = 0
-        host["clips"][: len(clips)] = np.stack([np.cumsum(lengths) - lengths, lengths, firsts, counts], 1)
-        host["owners"][:frames] = np.repeat(np.arange(len(clips)), counts)
-        host["owners"][frames:size] = -1
-        host["prompts"][:frames] = np.repeat([clip.prompt for clip in clips], counts)
-
-        # The longest clips' tiles take longest, so they start first.
-        order = np.argsort(-counts)
-        tile_counts = -(-counts[order] // TILE_FRAMES)
-        owners = np.repeat(order, tile_counts)
-        numbers = np.arange(len(owners)) - np.repeat(np.cumsum(tile_counts) - tile_counts, tile_counts)
-        host["tiles"][:] = 0
-        host["tiles"][: len(owners), :3] = np.stack(
-            [firsts[owners], counts[owners], numbers * TILE_FRAMES], 1
-        )
-
-        return size, firsts, samples
+        return size, np.array([row[2] for row in rows]), samples

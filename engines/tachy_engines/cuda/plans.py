@@ -32,6 +32,8 @@ log = logging.getLogger("tachy")
 
 PLAN = "engine.plan"
 MAX_WINDOW = 8
+ANY_ROWS, LONE_ROW = 0, 1
+"""The decoder's and the joint's profiles. A lone clip waits for every kernel, and fixed sizes need fewer."""
 MAX_ENCODED_FRAMES = 1 << 19
 DTYPES: dict[str, np.dtype[Any]] = {"fp16": np.dtype(np.float16), "fp32": np.dtype(np.float32)}
 
@@ -100,7 +102,7 @@ class Plans:
 
     def decoder(self) -> PlanRecipe:
         graph = partial(decoder_graph, self.checkpoint, self._arithmetic)
-        return PlanRecipe("decoder", graph, [{"rows": (1, 64, MAX_LIVE_ROWS)}])
+        return PlanRecipe("decoder", graph, [{"rows": (1, 64, MAX_LIVE_ROWS)}, {"rows": (1, 1, 1)}])
 
     def joint(self) -> PlanRecipe:
         ranges = {
@@ -108,7 +110,8 @@ class Plans:
             "window": (1, 4, MAX_WINDOW),
             "encoded_frames": (1, 1 << 15, MAX_ENCODED_FRAMES),
         }
-        return PlanRecipe("joint", partial(joint_graph, self.checkpoint, self._arithmetic), [ranges])
+        lone = ranges | {"rows": (1, 1, 1), "window": (MAX_WINDOW,) * 3}
+        return PlanRecipe("joint", partial(joint_graph, self.checkpoint, self._arithmetic), [ranges, lone])
 
     def fetch(self, recipe: PlanRecipe) -> Path:
         """The plan's file, built now if there is none or it is stale or damaged."""

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.speakers import head_for
 
-GRAPH_VERSION = 11
+GRAPH_VERSION = 12
 """Raise it with any change to what the builders write."""
 
 

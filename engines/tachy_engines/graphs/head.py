@@ -4,7 +4,7 @@ import numpy as np
 
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import HeadConfig
-from tachy_engines.graphs.builder import Arithmetic, Graph, concat
+from tachy_engines.graphs.builder import Arithmetic, Graph, Value, concat
 from tachy_engines.graphs.layers import affine, linear
 
 NO_TOKEN = -1
@@ -38,13 +38,15 @@ def decoder_graph(checkpoint: Checkpoint, arithmetic: Arithmetic) -> Graph:
         if layer == 0:
             # The first layer's input is one of a fixed set, so its product is looked up.
             table = weights["decoder.prediction.embed.weight"] @ input_weight.T + input_bias + hidden_bias
-            gates = graph.constant(table).take(tokens.op("Max", 0)) + affine(
-                hidden.cast(graph.dtype), hidden_weight
-            )
+            looked_up = _gates(graph.constant(table).take(tokens.op("Max", 0)))
+            recurrent = _gates(affine(hidden.cast(graph.dtype), hidden_weight))
+            # Added gate by gate, the look-up needs no kernel of its own on a GPU.
+            gates = [one + other for one, other in zip(looked_up, recurrent, strict=True)]
         else:
             both = concat([parts[2 * layer - 2], hidden], 1).cast(graph.dtype)
-            gates = affine(both, np.concatenate([input_weight, hidden_weight], 1), input_bias + hidden_bias)
-        entry, forget, candidate, exit_ = gates.cast(np.float32).split(1, 4)
+            both_weights = np.concatenate([input_weight, hidden_weight], 1)
+            gates = _gates(affine(both, both_weights, input_bias + hidden_bias))
+        entry, forget, candidate, exit_ = gates
         new_cell = forget.op("Sigmoid") * cell + entry.op("Sigmoid") * candidate.op("Tanh")
         new_hidden = exit_.op("Sigmoid") * new_cell.op("Tanh")
         parts[2 * layer : 2 * layer + 2] = new_hidden.keep(emitted, hidden), new_cell.keep(emitted, cell)
@@ -54,6 +56,10 @@ def decoder_graph(checkpoint: Checkpoint, arithmetic: Arithmetic) -> Graph:
     )
     graph.output("next_state", concat(parts, 1), ["rows", state_width(head)])
     return graph
+
+
+def _gates(side_by_side: Value) -> list[Value]:
+    return side_by_side.cast(np.float32).split(1, 4)
 
 
 def joint_graph(checkpoint: Checkpoint, arithmetic: Arithmetic) -> Graph:
