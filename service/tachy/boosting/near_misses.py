@@ -58,7 +58,7 @@ class Odds:
 
 
 ODDS_FOR_PIECES = Odds(
-    base=2.9,
+    base=2.6,
     per_log_letters=4.0,
     per_log_doubt=0.9,
     known_word=-0.55,
