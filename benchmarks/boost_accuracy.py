@@ -18,7 +18,7 @@ import numpy as np
 from boost_scoring import rare_list, stages
 from tachy.audio import SAMPLE_RATE, read_audio
 from tachy.batch.manifest import read_manifest
-from tachy.boosting.booster import Booster, checked_phrases, default_bonuses, default_odds
+from tachy.boosting.booster import Booster, checked_phrases, default_constants
 from tachy.boosting.graph import Bonuses
 from tachy.boosting.near_misses import Odds
 from tachy.text.detokenize import Alphabet, Speller
@@ -51,8 +51,9 @@ def features_of(entries, checkpoint, options: argparse.Namespace) -> list[np.nda
 
 def constants(settings: list[str], vocabulary: Vocabulary) -> tuple[Bonuses, Odds]:
     values = {name: float(value) for name, value in (setting.split("=") for setting in settings)}
-    bonuses = {name: values.pop(name) for name in asdict(Bonuses()) if name in values}
-    return replace(default_bonuses(vocabulary), **bonuses), replace(default_odds(vocabulary), **values)
+    bonuses, odds = default_constants(vocabulary)
+    for_bonuses = {name: values.pop(name) for name in asdict(bonuses) if name in values}
+    return replace(bonuses, **for_bonuses), replace(odds, **values)
 
 
 def main() -> None:
@@ -71,7 +72,7 @@ def main() -> None:
     background = [entry.text for entry in read_manifest(options.background)]
     lists = [rare_list(references, background, seed) for seed in range(options.lists)]
     checkpoint, one_thread = load_checkpoint(options.model), EngineOptions(threads=1)
-    booster = Booster(checkpoint.vocabulary, *constants(options.set, checkpoint.vocabulary))
+    booster = Booster(checkpoint.vocabulary, constants(options.set, checkpoint.vocabulary))
     head, search = Head(checkpoint, one_thread), GreedySearch(checkpoint, one_thread)
     encoded = [head.project(clip.astype(np.float32)) for clip in features_of(entries, checkpoint, options)]
     alphabet = Alphabet(checkpoint.vocabulary, checkpoint.config.encoder.frame_samples)

@@ -60,14 +60,12 @@ class Booster:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        bonuses: Bonuses | None = None,
-        odds: Odds | None = None,
+        constants: tuple[Bonuses, Odds] | None = None,
         *,
         takes_prompt: bool = False,
     ) -> None:
         self._vocabulary, self._takes_prompt = vocabulary, takes_prompt
-        self._bonuses = bonuses or default_bonuses(vocabulary)
-        self._odds = odds or default_odds(vocabulary)
+        self._bonuses, self._odds = constants or default_constants(vocabulary)
         self._of_list = lru_cache(CACHED_LISTS)(self._compile_list)
         self._of_script = cache(self._compile_script)
         self._language = cache(partial(language_of, vocabulary))
@@ -107,9 +105,5 @@ class Booster:
         return GraphMaker(self._vocabulary, self._bonuses)
 
 
-def default_bonuses(vocabulary: Vocabulary) -> Bonuses:
-    return Bonuses() if writes_letters(vocabulary) else BONUSES_FOR_PIECES
-
-
-def default_odds(vocabulary: Vocabulary) -> Odds:
-    return Odds() if writes_letters(vocabulary) else ODDS_FOR_PIECES
+def default_constants(vocabulary: Vocabulary) -> tuple[Bonuses, Odds]:
+    return (Bonuses(), Odds()) if writes_letters(vocabulary) else (BONUSES_FOR_PIECES, ODDS_FOR_PIECES)
