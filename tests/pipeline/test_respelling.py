@@ -158,6 +158,21 @@ def test_common_words_that_the_model_is_sure_of_are_not_joined(heard, phrase, ta
 
 
 @pytest.mark.parametrize(
+    ("before", "heard", "language", "expected"),
+    [
+        ("wir nutzen", "ta chy", "de", "tachy"),
+        ("wir nutzen", "ta chy", None, "tachy"),
+        ("wir fragten", "die go", None, "diego"),
+        ("live and let", "die go", None, "die go"),
+    ],
+)
+def test_english_counts_keep_no_run_of_another_language_apart(before, heard, language, expected):
+    many = Vocabulary((*CHARACTERS, "▁the", "▁and", "▁nicht", "▁zwei"))
+    respell = Booster(many).compile(("diego", "tachy"), language).respeller.respell
+    assert join_words(respell(said(f"{before} {heard}", SURE))) == f"{before} {expected}"
+
+
+@pytest.mark.parametrize(
     ("one", "alike", "unlike"),
     [
         ("bale", "bail", "ball"),

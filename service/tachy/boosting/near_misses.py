@@ -159,9 +159,13 @@ class PhraseIndex:
         written = phrase.written
         if heard[0].isupper() and written.islower():
             written = written[0].upper() + written[1:]
-        needed_doubt = exp(min(-log_odds / self.odds.per_log_doubt, 1)) - self.odds.least_doubt
-        if_uncounted = self.odds.uncounted_word - self._of_counts(words) if letters != phrase.letters else 0
-        return NearMiss(1 - needed_doubt, letters, log_odds, before + written + after, min(if_uncounted, 0))
+        if letters == phrase.letters:
+            if_uncounted = -self.odds.counts_in_joins * self._of_counts(words)
+        else:
+            if_uncounted = min(self.odds.uncounted_word - self._of_counts(words), 0)
+        best_odds = log_odds + max(if_uncounted, 0)
+        needed_doubt = exp(min(-best_odds / self.odds.per_log_doubt, 1)) - self.odds.least_doubt
+        return NearMiss(1 - needed_doubt, letters, log_odds, before + written + after, if_uncounted)
 
     def _of_counts(self, words: list[str]) -> float:
         count = min(map(self.language.count, words))
