@@ -47,7 +47,6 @@ class DecodeBuffers:
         rows["encoded_offset"] = np.subtract(places, first_frames)
         rows["end_frame"] = np.add(counts, first_frames)
         rows["emission_offset"] = np.cumsum(room) - room
-        self._emission_offsets: list[int] = rows["emission_offset"].tolist()
         rows["slot"] = slots
         rows["resumes"] = np.greater(first_frames, 0)
         self._emission_room = int(room.sum())
@@ -66,8 +65,9 @@ class DecodeBuffers:
     def tokens(self) -> list[Tokens | ModelError]:
         """Copied out, so that the buffers may be used again."""
         counts, emissions = self.reply.host["counts"][: self.rows], self.reply.host["emissions"]
+        offsets = self.request.host["rows"]["emission_offset"][: self.rows]
         results: list[Tokens | ModelError] = []
-        for count, first in zip(counts.tolist(), self._emission_offsets, strict=True):
+        for count, first in zip(counts.tolist(), offsets.tolist(), strict=True):
             if count > 0:
                 own = emissions[first : first + count].T.copy()
                 results.append(Tokens(own[0], own[1], own[2], own[3].view(np.float32)))
