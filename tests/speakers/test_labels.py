@@ -21,7 +21,8 @@ def talk(turns, words_in_turn=20, seed=0, noise=0.8, voices=None):
     truth, turn = np.repeat(turns, lengths), np.repeat(range(len(turns)), lengths)
     starts, last = 0.32 * np.arange(len(truth)) + 0.5 * turn, np.diff(turn, append=-1) != 0
     words = [
-        Word("so." if end else "so", t, t + 0.32, 1) for t, end in zip(starts.tolist(), last, strict=True)
+        Word(f"w{n % 3000}" + "." * end, start, start + 0.32, 1)
+        for n, (start, end) in enumerate(zip(starts.tolist(), last.tolist(), strict=True))
     ]
     vectors = FRAMES * (voices[truth] + random.normal(0, noise, (len(truth), WIDTH)))
     return words, vectors.astype(np.float32), np.full(len(truth), FRAMES), truth.tolist()
@@ -61,6 +62,18 @@ def test_a_count_is_never_passed(label):
     assert max(label(*heard)) < MAX_SPEAKERS
 
 
+@pytest.mark.parametrize(("different_words", "speakers"), [(3, 1), (60, 2)])
+def test_a_few_words_said_again_and_again_make_no_speaker(different_words, speakers):
+    voice, other = np.random.default_rng(0).normal(size=(2, WIDTH))
+    words, vectors, frames, truth = talk(
+        [0, 0, 0, 0, 0, 1] * 3, voices=np.stack([voice, voice + 1.2 * other])
+    )
+    for count, place in enumerate(np.flatnonzero(truth)):
+        stop = "." * words[place].word.endswith(".")
+        words[place] = words[place]._replace(word=f"x{count % different_words}{stop}")
+    assert len(set(label_words(words, vectors, frames))) == speakers
+
+
 def test_a_given_count_goes_to_those_who_speak_most():
     alike, stranger = np.random.default_rng(0).normal(size=(2, WIDTH))
     voices = np.stack([alike, alike + 0.8 * np.roll(alike, 1), stranger])
@@ -78,7 +91,7 @@ def test_a_word_of_reply_gets_its_speaker_and_a_slip_inside_a_sentence_does_not(
 @both
 def test_a_change_of_speaker_needs_no_pause_or_full_stop(label):
     words, vectors, frames, truth = talk([0, 1] * 4, 26)
-    running = [Word("so", 0.32 * n, 0.32 * (n + 1), 1) for n in range(len(words))]
+    running = [Word(f"w{n}", 0.32 * n, 0.32 * (n + 1), 1) for n in range(len(words))]
     assert label(running, vectors, frames) == truth
 
 

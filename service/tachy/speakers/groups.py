@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tachy.speakers.turns import Floats, unit
+from tachy.speakers.turns import Floats, Integers, unit
 
-NOISE_FRAMES, NOISE_SHARE = 25.0, 0.02
-"""In a group of this many frames, or this share of them all if that is more, chance weighs as much as the
-voice does: more speech holds odder phrases for a small group to gather."""
 MOST_ALLOWANCE = 1.8
-"""Bounds what a cosine is multiplied by for that, so that a clearly other voice needs no share."""
+"""Bounds what a cosine is multiplied by, so that a clearly other voice needs no share of the speech."""
 LEAST_FRAMES = 12
 """Less speech than this makes no speaker."""
 
@@ -22,20 +19,51 @@ class Groups(NamedTuple):
     sums: Floats
     """[groups, width]: of the vectors of all their frames."""
     frames: Floats
+    sure_frames: Floats
+    """What those frames are worth as evidence of a voice."""
 
     def joined(self, members: Floats) -> "Groups":
         """`members` [new groups, these groups] is one where a group is part of a new one, and else zero."""
-        return Groups(members @ self.sums, members @ self.frames)
+        return Groups(members @ self.sums, members @ self.frames, members @ self.sure_frames)
+
+    def runs(self, starts: Integers) -> "Groups":
+        return Groups(*(np.add.reduceat(part, starts) for part in self))
+
+    def only(self, places: Integers) -> "Groups":
+        return Groups(*(part[places] for part in self))
 
 
-def likeness(groups: Groups) -> Floats:
-    """The cosine of each two, as it would be with no end of speech in both. A group is unlike itself."""
-    noise = max(NOISE_FRAMES, NOISE_SHARE * float(groups.frames.sum()))
-    allowance = np.sqrt(1 + noise / np.maximum(groups.frames, 1)).clip(max=MOST_ALLOWANCE)
-    trusted = unit(groups.sums) * allowance[:, None]
-    alike = trusted @ trusted.T
-    np.fill_diagonal(alike, -np.inf)
-    return alike
+class Likeness(NamedTuple):
+    """A cosine, raised for groups with little speech, whose direction is less sure."""
+
+    same_voice: float
+    """The least likeness of two groups of one speaker."""
+    noise_frames: Callable[[float], float]
+    """The sure frames of a group in which chance weighs as much as the voice does, from those of all the
+    groups: more speech holds odder phrases for a small group to gather."""
+    ample: float = 1.0
+    """Once chance lengthens a group's vector by less than this, more speech makes it no surer."""
+
+    def of(self, groups: Groups) -> Floats:
+        """For each two. A group is unlike itself."""
+        noise = self.noise_frames(float(groups.sure_frames.sum()))
+        lengthening = np.sqrt(1 + noise / np.maximum(groups.sure_frames, 1))
+        trusted = unit(groups.sums) * (lengthening / self.ample).clip(1, MOST_ALLOWANCE)[:, None]
+        alike = trusted @ trusted.T
+        np.fill_diagonal(alike, -np.inf)
+        return alike
+
+    def most_alike(self, groups: Groups) -> Pair:
+        return _greatest(self.of(groups))
+
+    def one_speaker(self, groups: Groups, most: int) -> Pair | None:
+        """Two groups of one speaker, if there are any."""
+        alike = self.of(groups)
+        if alike.max() >= self.same_voice:
+            return _greatest(alike)
+        if groups.frames[slightest := int(groups.frames.argmin())] < LEAST_FRAMES:
+            return slightest, int(alike[slightest].argmax())
+        return least_loss(groups) if len(alike) > most else None
 
 
 def merge(groups: Groups, choose: Callable[[Groups], Pair | None], fewest: int = 1) -> Floats:
@@ -45,20 +73,6 @@ def merge(groups: Groups, choose: Callable[[Groups], Pair | None], fewest: int =
         members[pair[1]] += members[pair[0]]
         members = np.delete(members, pair[0], 0)
     return members
-
-
-def one_speaker(groups: Groups, most: int, same_voice: float) -> Pair | None:
-    """Two groups of one speaker, if there are any. Those of one have a `likeness` of `same_voice`."""
-    alike = likeness(groups)
-    if alike.max() >= same_voice:
-        return _greatest(alike)
-    if groups.frames[slightest := int(groups.frames.argmin())] < LEAST_FRAMES:
-        return slightest, int(alike[slightest].argmax())
-    return least_loss(groups) if len(alike) > most else None
-
-
-def most_alike(groups: Groups) -> Pair:
-    return _greatest(likeness(groups))
 
 
 def least_loss(groups: Groups) -> Pair:

@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from tachy.speakers.groups import Groups, likeness, merge, most_alike, one_speaker
+from tachy.speakers.groups import Groups, Likeness, merge
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.text.word import MAX_SPEAKERS, Word
 
-SAME_VOICE = 0.81
-"""Higher than for a recording, whose vectors are whitened first."""
+LIKENESS = Likeness(same_voice=0.81, noise_frames=lambda total: max(25, 0.02 * total))
+"""Quicker to part two voices than a recording's, as words cannot wait for more evidence."""
 RECENT_WORDS = 6
 SPARE_GROUPS = 8
 """Kept beyond one for each speaker."""
@@ -38,7 +38,8 @@ class LiveLabeller:
         heard, new = [*self._recent, *zip(words, evidence(vectors, frames), strict=True)], -len(words)
         costs = change_costs([word for word, _ in heard])
         starts = phrase_starts(costs[new:], frames)
-        groups = Groups(np.add.reduceat(vectors, starts), np.add.reduceat(frames, starts, dtype=np.float32))
+        lengths = frames.astype(np.float32)
+        groups = Groups(vectors, lengths, lengths).runs(starts)
         if self._groups:
             groups = Groups(*map(np.concatenate, zip(self._groups, groups, strict=True)))
         centres, numbers = self._candidates(groups)
@@ -53,7 +54,7 @@ class LiveLabeller:
         given = np.zeros((len(groups.frames), used), np.float32)
         given[: len(self._given), : self._given.shape[1]] = self._given
         given[len(self._given) :] = np.add.reduceat(np.eye(used)[labels], starts)
-        kept = merge(groups, most_alike, len(numbers) + SPARE_GROUPS)
+        kept = merge(groups, LIKENESS.most_alike, len(numbers) + SPARE_GROUPS)
         self._groups, self._given, self._recent = groups.joined(kept), kept @ given, heard[-RECENT_WORDS:]
         return labels
 
@@ -61,12 +62,12 @@ class LiveLabeller:
         """The direction and number of each speaker that the next words may have. A new one has -1."""
         from scipy.optimize import linear_sum_assignment  # Slow to import, and most processes never need it.
 
-        members = merge(groups, partial(one_speaker, most=self._most, same_voice=SAME_VOICE))
+        members = merge(groups, partial(LIKENESS.one_speaker, most=self._most))
         speakers, given = groups.joined(members), members[:, : len(self._given)] @ self._given
         room = self._most - given.shape[1]
         pairs = zip(*linear_sum_assignment(given, maximize=True), strict=True)
         numbers = {row: int(number) for row, number in pairs if given[row, number] or not room}
-        alike = likeness(speakers)
+        alike = LIKENESS.of(speakers)
         for row in np.argsort(-speakers.frames):
             unlike = alike[row, list(numbers)].max(initial=-1) < NEW_VOICE
             if row not in numbers and room and (unlike or speakers.frames[row] >= SURE_FRAMES):

@@ -1,18 +1,23 @@
 """Labels for a whole recording. Its phrases are put in too many groups, which then merge into speakers."""
 
+import string
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from math import isqrt
 
 import numpy as np
 
-from tachy.speakers.groups import Groups, least_loss, merge, one_speaker
+from tachy.speakers.groups import Groups, Likeness, least_loss, merge
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.speakers.whitening import whitened
 from tachy.text.word import MAX_SPEAKERS, Word
 
-SAME_VOICE = 0.79
-"""The least likeness of two groups of one speaker."""
+LIKENESS = Likeness(same_voice=0.73, noise_frames=lambda total: 30 + 0.02 * total, ample=1.1)
+FIRST_LIKENESS = LIKENESS._replace(same_voice=0.81)
+"""Stricter, as a group of phrases that each hold two voices would draw those voices together."""
+MOST_REPEATS = 8
+"""A word that is said more often than this is discounted no further."""
 CLEAR_FRAMES = 10
 """A shorter phrase joins a group, but starts none."""
 MOST_LINKED = 2000
@@ -34,27 +39,34 @@ def label_words(
     costs = change_costs(words)
     starts = phrase_starts(costs, frames)
     vectors = whitened(vectors, frames, starts)
-    phrases = Groups(np.add.reduceat(vectors, starts), np.add.reduceat(frames, starts, dtype=np.float32))
+    each_word = Groups(vectors, frames.astype(np.float32), _sure_frames(words, frames))
     clues = evidence(vectors, frames)
-    path = best_path(clues @ unit(_speakers(phrases, count).sums).T, costs)
+    path = best_path(clues @ unit(_speakers(each_word.runs(starts), count).sums).T, costs)
     # Whole turns give truer voices than phrases that were picked for their likeness, so look once more.
-    speakers = Groups(vectors, frames.astype(np.float32)).joined(_members(np.array(path)))
-    path = best_path(clues @ unit(_merged(speakers, count).sums).T, costs)
+    speakers = each_word.joined(_members(np.array(path)))
+    path = best_path(clues @ unit(_merged(speakers, count, LIKENESS).sums).T, costs)
     numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(path))}
     return [numbers[speaker] for speaker in path]
+
+
+def _sure_frames(words: Sequence[Word], frames: Integers) -> Floats:
+    """Divided by the times that the word is said, as its sounds bias its vector in the same way each time."""
+    texts = [word.word.strip(string.punctuation).lower() for word in words]
+    said = Counter(texts)
+    return np.divide(frames, np.minimum([said[text] for text in texts], MOST_REPEATS), dtype=np.float32)
 
 
 def _speakers(phrases: Groups, count: int | None) -> Groups:
     wanted = max(FIRST_GROUPS, isqrt(len(phrases.frames) // 2), 2 * (count or 0))
     while True:
-        speakers = _merged(_settled(_first_groups(phrases, wanted), phrases), count)
+        speakers = _merged(_settled(_first_groups(phrases, wanted), phrases), count, FIRST_LIKENESS)
         if 2 * len(speakers.frames) <= wanted:  # Otherwise a group may have held two of them.
             return _settled(speakers, phrases)
         wanted *= 2
 
 
-def _merged(groups: Groups, count: int | None) -> Groups:
-    choose = least_loss if count else partial(one_speaker, most=MAX_SPEAKERS, same_voice=SAME_VOICE)
+def _merged(groups: Groups, count: int | None, likeness: Likeness) -> Groups:
+    choose = least_loss if count else partial(likeness.one_speaker, most=MAX_SPEAKERS)
     return groups.joined(merge(groups, choose, count or 1))
 
 
@@ -63,13 +75,12 @@ def _first_groups(phrases: Groups, wanted: int) -> Groups:
 
     clear = np.flatnonzero(phrases.frames >= CLEAR_FRAMES)
     if len(clear) <= wanted:
-        longest = np.argsort(-phrases.frames)[:wanted]
-        return Groups(phrases.sums[longest], phrases.frames[longest])
+        return phrases.only(np.argsort(-phrases.frames)[:wanted])
     clear = clear[np.linspace(0, len(clear) - 1, min(len(clear), MOST_LINKED)).astype(int)]
     directions = unit(phrases.sums[clear])
     cosines = (directions @ directions.T)[clear[:, None] < clear]
     labels = fcluster(linkage(np.sqrt(np.maximum(1 - cosines, 0)), "ward"), wanted, "maxclust")
-    return Groups(phrases.sums[clear], phrases.frames[clear]).joined(_members(labels))
+    return phrases.only(clear).joined(_members(labels))
 
 
 def _settled(groups: Groups, phrases: Groups) -> Groups:
