@@ -1,7 +1,6 @@
 """The conversations that labels are scored on, and those that thresholds are chosen on."""
 
 import json
-import runpy
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -13,9 +12,8 @@ import numpy as np
 from quality.sets import TUNING_CALLS, TUNING_INTERVIEWS
 from speakers.made_up import conversation
 from speakers.scores import Conversation, Turn
-from tachy.audio import SAMPLE_RATE, read_audio
+from tachy.audio import read_audio
 
-TRAINING_SCRIPT = Path(__file__).resolve().parents[2] / "scripts" / "train-speaker-head"
 CLIPS_OF_A_VOICE = 6
 
 Voices = Sequence[Sequence[Path]]
@@ -53,17 +51,11 @@ def recorded(
         yield Conversation(audio.stem, read_audio(audio), turns(audio))
 
 
-def sample_voices(speech: Path) -> Voices:
+def voices_in(folder: Path) -> Voices:
     voices = defaultdict(list)
-    for row in _rows(speech / "sample" / "manifest.jsonl"):
-        voices[row["speaker"]].append(speech / "sample" / row["audio_filepath"])
+    for row in _rows(folder / "manifest.jsonl"):
+        voices[row["speaker"]].append(folder / row["audio_filepath"])
     return list(voices.values())
-
-
-def set_aside_voices(speech: Path, folder: str) -> Voices:
-    manifests = [speech / name / "manifest.jsonl" for name in ("voices", "train")]
-    _, aside = runpy.run_path(str(TRAINING_SCRIPT))["list_voices"](manifests)
-    return [[path for path, _ in clips] for clips in aside.values() if clips[0][0].parent.name == folder]
 
 
 def made_up(
@@ -79,27 +71,23 @@ def made_up(
 
 
 def _clips(paths: Sequence[Path], random: np.random.Generator) -> list[np.ndarray]:
-    """A voice whose speech is all in one file is cut into clips."""
-    clips = [_read(paths[index]) for index in random.permutation(len(paths))[:CLIPS_OF_A_VOICE]]
-    return clips if len(clips) > 1 else np.array_split(clips[0], len(clips[0]) // (5 * SAMPLE_RATE))
+    return [_read(paths[index]) for index in random.permutation(len(paths))[:CLIPS_OF_A_VOICE]]
 
 
 SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "interviews": lambda speech: recorded(speech / "interviews", _interview_turns, TUNING_INTERVIEWS),
     "calls": lambda speech: recorded(speech / "calls", _call_turns, TUNING_CALLS),
     "meetings": lambda speech: recorded(speech / "meetings", _meeting_turns),
-    "rooms": lambda speech: made_up(sample_voices(speech), 60, seed=0),
+    "rooms": lambda speech: made_up(voices_in(speech / "sample"), 60, seed=0),
 }
 TUNING_SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "interviews-tuning": lambda speech: recorded(
         speech / "interviews", _interview_turns, 0, TUNING_INTERVIEWS
     ),
     "calls-tuning": lambda speech: recorded(speech / "calls", _call_turns, 0, TUNING_CALLS),
-    "rooms-tuning": lambda speech: made_up(set_aside_voices(speech, "train"), 72, seed=1),
-    "short-rooms-tuning": lambda speech: made_up(
-        set_aside_voices(speech, "voices"), 48, 2, seconds=60, most=4
-    ),
+    "rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 72, seed=1),
+    "short-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 48, 2, seconds=60, most=4),
     "lines-tuning": lambda speech: made_up(
-        set_aside_voices(speech, "train"), 48, seed=3, seconds=45, most=2, telephone=True
+        voices_in(speech / "train"), 48, seed=3, seconds=45, most=2, telephone=True
     ),
 }

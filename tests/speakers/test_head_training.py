@@ -21,6 +21,8 @@ from tachy_engines.checkpoints.folder import save_folder
 from tachy_engines.config import ModelConfig
 from tachy_engines.cpu.encoder import CpuEncoder
 from tachy_engines.speakers import SpeakerHead, head_for
+from tachy_engines.training.speakers.centres import Centres
+from tachy_engines.training.speakers.conversations import Conversations
 from tachy_engines.training.speakers.first_layers import FirstLayers
 from tachy_engines.training.speakers.network import Design, Network
 
@@ -47,7 +49,7 @@ def test_the_layers_in_torch_are_those_of_the_graph(kind):
 
 def test_folding_the_norms_in_changes_nothing():
     torch.manual_seed(0)
-    network = Network(Design(layers=(0,), widths=(12, 10, 8)), 16, voices=5)
+    network = Network(Design(layers=(0,), widths=(12, 10, 8)), 16)
     inputs, pooling = torch.randn(6, 7, 16), torch.rand(6, 3, 7).softmax(2)
     for _ in range(30):
         network(2 * inputs + 1, pooling)
@@ -58,6 +60,34 @@ def test_folding_the_norms_in_changes_nothing():
     head = SpeakerHead((0,), network.folded(mean, deviation), None)
     vectors = pooling.double() @ torch.tensor(naive_vectors([inputs * deviation + mean], head))
     np.testing.assert_allclose(normalize(vectors, dim=2), network(inputs, pooling).detach(), atol=5e-3)
+
+
+def test_a_centre_follows_its_own_voice_and_no_other():
+    centres, (east, north) = Centres(3, 2, "cpu"), torch.eye(2)
+    centres.follow(torch.tensor([0, 0, 1]), torch.stack([0.3 * east, 0.4 * north, east]))
+    np.testing.assert_allclose(centres.directions, [[0.6, 0.8], [1, 0], [0, 0]], atol=1e-6)
+    for _ in range(20):
+        centres.follow(torch.tensor([1]), north[None])
+    np.testing.assert_allclose(centres.directions, [[0.6, 0.8], [0, 1], [0, 0]], atol=1e-3)
+
+
+def test_a_lookalike_is_the_nearest_voice_of_another_person():
+    centres, angles = Centres(4, 2, "cpu"), torch.tensor([0, 0.1, 0.5, 2])
+    centres.follow(torch.arange(4), torch.stack([angles.cos(), angles.sin()], 1))
+    assert centres.lookalikes(np.array([0, 0, 1, 2]), 1).tolist() == [[2], [2], [1], [2]]
+
+
+def test_lookalikes_meet_in_one_clip():
+    checkpoint = seeded_checkpoint(CONFIGS["tdt"], seed=3)
+    layers = FirstLayers(checkpoint.config.encoder, checkpoint.weights, 1, "cpu", torch.float32)
+    conversations = Conversations([hum(200 + n, n) for n in range(20)], layers, "cpu", seed=0)
+    partners = np.arange(100)[:, None] ^ 1
+
+    def meetings(lookalikes):
+        clips = conversations.draw(30, 9.6, lookalikes).voices.tolist()
+        return sum(any(voice ^ 1 in clip for voice in clip) for clip in clips)
+
+    assert meetings(None) <= 3 and meetings(partners) >= 8
 
 
 def hum(pitch, seed):
@@ -77,7 +107,7 @@ def test_the_script_writes_a_model_whose_head_tells_voices_apart(tmp_path, monke
             )
     save_folder(seeded_checkpoint(CONFIGS["tdt"], seed=3), tmp_path / "model")
     monkeypatch.chdir(tmp_path)
-    options = "--model model --output voiced --device cpu --layers 0 1 --widths 32 16 --steps 60"
+    options = "--model model --output voiced --device cpu --layers 0 1 --widths 32 16 --steps 160"
     monkeypatch.setattr(
         sys, "argv", ["train-speaker-head", "voices.jsonl", *options.split(), "--batch-seconds=9"]
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from tachy.speakers.turns import Floats, Integers, unit
 
-MOST_ALLOWANCE = 1.8
+MOST_ALLOWANCE = 2.5
 """Bounds what a cosine is multiplied by, so that a clearly other voice needs no share of the speech."""
 LEAST_FRAMES = 12
 """Less speech than this makes no speaker."""
@@ -38,27 +38,24 @@ class Likeness(NamedTuple):
 
     same_voice: float
     """The least likeness of two groups of one speaker."""
-    noise_frames: Callable[[float], float]
-    """The sure frames of a group in which chance weighs as much as the voice does, from those of all the
-    groups: more speech holds odder phrases for a small group to gather."""
-    ample: float = 1.0
-    """Once chance lengthens a group's vector by less than this, more speech makes it no surer."""
+    ample_frames: Callable[[float], float]
+    """The sure frames from which a group's cosines stand as they are, given those of all the groups: more
+    speech holds odder phrases for a small group to gather."""
 
     def of(self, groups: Groups) -> Floats:
-        """For each two. A group is unlike itself."""
-        noise = self.noise_frames(float(groups.sure_frames.sum()))
-        lengthening = np.sqrt(1 + noise / np.maximum(groups.sure_frames, 1))
-        trusted = unit(groups.sums) * (lengthening / self.ample).clip(1, MOST_ALLOWANCE)[:, None]
-        alike = trusted @ trusted.T
+        """For each two, by the smaller one's speech. A group is unlike itself."""
+        ample, directions = self.ample_frames(float(groups.sure_frames.sum())), unit(groups.sums)
+        allowances = np.cbrt(ample / np.maximum(groups.sure_frames, 1)).clip(1, MOST_ALLOWANCE)
+        alike = directions @ directions.T * np.maximum(allowances[:, None], allowances)
         np.fill_diagonal(alike, -np.inf)
         return alike
 
     def most_alike(self, groups: Groups) -> Pair:
         return _greatest(self.of(groups))
 
-    def one_speaker(self, groups: Groups, most: int) -> Pair | None:
-        """Two groups of one speaker, if there are any."""
-        alike = self.of(groups)
+    def one_speaker(self, groups: Groups, most: int, bias: Floats | float = 0) -> Pair | None:
+        """Two groups of one speaker, if there are any. `bias` is added to their likeness."""
+        alike = self.of(groups) + bias
         if alike.max() >= self.same_voice:
             return _greatest(alike)
         if groups.frames[slightest := int(groups.frames.argmin())] < LEAST_FRAMES:

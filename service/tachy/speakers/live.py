@@ -14,13 +14,11 @@ from tachy.speakers.groups import Groups, Likeness, merge
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.text.word import MAX_SPEAKERS, Word
 
-LIKENESS = Likeness(same_voice=0.81, noise_frames=lambda total: max(25, 0.02 * total))
+LIKENESS = Likeness(same_voice=0.73, ample_frames=lambda total: min(120 + 0.15 * total, 1000))
 """Quicker to part two voices than a recording's, as words cannot wait for more evidence."""
 RECENT_WORDS = 6
 SPARE_GROUPS = 8
 """Kept beyond one for each speaker."""
-NEW_VOICE, SURE_FRAMES = 0.65, 60
-"""A new number cannot be taken back. It takes a voice this unlike the others, or so much speech."""
 
 
 class LiveLabeller:
@@ -67,9 +65,7 @@ class LiveLabeller:
         room = self._most - given.shape[1]
         pairs = zip(*linear_sum_assignment(given, maximize=True), strict=True)
         numbers = {row: int(number) for row, number in pairs if given[row, number] or not room}
-        alike = LIKENESS.of(speakers)
         for row in np.argsort(-speakers.frames):
-            unlike = alike[row, list(numbers)].max(initial=-1) < NEW_VOICE
-            if row not in numbers and room and (unlike or speakers.frames[row] >= SURE_FRAMES):
+            if row not in numbers and room:
                 numbers[row], room = -1, room - 1
         return unit(speakers.sums[list(numbers)]), list(numbers.values())

@@ -4,18 +4,31 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from math import isqrt
+from math import isqrt, log
 
 import numpy as np
 
 from tachy.speakers.groups import Groups, Likeness, least_loss, merge
-from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
+from tachy.speakers.turns import (
+    Floats,
+    Integers,
+    best_path,
+    change_costs,
+    evidence,
+    handovers,
+    phrase_starts,
+    unit,
+)
 from tachy.speakers.whitening import whitened
 from tachy.text.word import MAX_SPEAKERS, Word
 
-LIKENESS = Likeness(same_voice=0.73, noise_frames=lambda total: 30 + 0.02 * total, ample=1.1)
-FIRST_LIKENESS = LIKENESS._replace(same_voice=0.81)
+LIKENESS = Likeness(same_voice=0.75, ample_frames=lambda total: 200 + 0.02 * total)
+FIRST_LIKENESS = LIKENESS._replace(same_voice=0.83)
 """Stricter, as a group of phrases that each hold two voices would draw those voices together."""
+APART_BONUS = 0.1
+"""Two groups that never answer each other are likelier one person, whose microphone or manner changed."""
+CROWD_WEIGHT, USUAL_CROWD, FULL_CROWD = 0.15, 3, 8
+"""The more people speak, the more alike the nearest two are."""
 MOST_REPEATS = 8
 """A word that is said more often than this is discounted no further."""
 CLEAR_FRAMES = 10
@@ -43,8 +56,7 @@ def label_words(
     clues = evidence(vectors, frames)
     path = best_path(clues @ unit(_speakers(each_word.runs(starts), count).sums).T, costs)
     # Whole turns give truer voices than phrases that were picked for their likeness, so look once more.
-    speakers = each_word.joined(_members(np.array(path)))
-    path = best_path(clues @ unit(_merged(speakers, count, LIKENESS).sums).T, costs)
+    path = best_path(clues @ unit(_speakers_of_turns(each_word, np.array(path), count).sums).T, costs)
     numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(path))}
     return [numbers[speaker] for speaker in path]
 
@@ -58,16 +70,26 @@ def _sure_frames(words: Sequence[Word], frames: Integers) -> Floats:
 
 def _speakers(phrases: Groups, count: int | None) -> Groups:
     wanted = max(FIRST_GROUPS, isqrt(len(phrases.frames) // 2), 2 * (count or 0))
+    choose = least_loss if count else partial(FIRST_LIKENESS.one_speaker, most=MAX_SPEAKERS)
     while True:
-        speakers = _merged(_settled(_first_groups(phrases, wanted), phrases), count, FIRST_LIKENESS)
+        groups = _settled(_first_groups(phrases, wanted), phrases)
+        speakers = groups.joined(merge(groups, choose, count or 1))
         if 2 * len(speakers.frames) <= wanted:  # Otherwise a group may have held two of them.
             return _settled(speakers, phrases)
         wanted *= 2
 
 
-def _merged(groups: Groups, count: int | None, likeness: Likeness) -> Groups:
-    choose = least_loss if count else partial(likeness.one_speaker, most=MAX_SPEAKERS)
-    return groups.joined(merge(groups, choose, count or 1))
+def _speakers_of_turns(each_word: Groups, path: Integers, count: int | None) -> Groups:
+    while True:
+        numbers, path = np.unique(path, return_inverse=True)
+        speakers = each_word.joined(_members(path))
+        if count or len(numbers) == 1:
+            return speakers
+        crowd = log(min(len(numbers), FULL_CROWD) / USUAL_CROWD)
+        bias = APART_BONUS / (1 + handovers(path)) - CROWD_WEIGHT * crowd
+        if not (pair := LIKENESS.one_speaker(speakers, MAX_SPEAKERS, bias)):
+            return speakers
+        path[path == pair[0]] = pair[1]
 
 
 def _first_groups(phrases: Groups, wanted: int) -> Groups:

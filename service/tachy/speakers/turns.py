@@ -43,6 +43,13 @@ def phrase_starts(costs: Floats, frames: Integers) -> Integers:
     return np.flatnonzero(breaks | (np.diff(part, prepend=0) > 0))
 
 
+def handovers(path: Integers) -> Floats:
+    """For each two speakers, how often one follows the other. `path` has each word's speaker."""
+    counts = np.zeros((path.max() + 1,) * 2)
+    np.add.at(counts, (path[:-1], path[1:]), path[:-1] != path[1:])
+    return counts + counts.T
+
+
 def unit(vectors: Floats) -> Floats:
     """Along the last axis. Zero stays zero."""
     return vectors / (np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None] + 1e-12)

@@ -18,6 +18,8 @@ BLOCK_FRAMES, STRETCHED_FRAMES = 100, (84, 90, 100, 110, 120)
 TURN_SECONDS = 2.4
 VOICES_IN_A_CLIP = (0.25, 0.45, 0.2, 0.1)
 """The shares of clips with one voice, two, and so on."""
+LOOKALIKE_SHARE = 0.6
+"""Of the voices after a clip's first. Voices drawn at random are seldom hard to tell apart."""
 WORD_FRAMES = (3, 9)
 
 
@@ -48,13 +50,18 @@ class Conversations:
         self._starts, self._lengths = stretched[:, :-1].ravel() + 1, np.diff(stretched).ravel() - 1
         self._levels = np.tile([np.sqrt(v @ v / len(v)) + 1e-6 for v in voices], len(STRETCHED_FRAMES))
         self._shares = self._lengths**0.5 / np.sum(self._lengths**0.5)
-        self.voice_count = len(self._shares)
+        self.people = np.tile(np.arange(len(voices)), len(STRETCHED_FRAMES))
+        """Which of `voices` each voice at each speed was made from."""
 
-    def draw(self, rows: int, seconds: float) -> Batch:
+    def draw(self, rows: int, seconds: float, lookalikes: NDArray[np.int64] | None = None) -> Batch:
+        """`lookalikes` has a row of similar voices for each voice."""
         random, frame = self._random, self._encoder.config.frame_samples
         frames, turns = round(seconds * SAMPLE_RATE / frame), max(1, round(seconds / TURN_SECONDS))
         seats = len(VOICES_IN_A_CLIP)
         cast = random.choice(len(self._shares), (rows, seats), p=self._shares)
+        if lookalikes is not None:
+            similar = lookalikes[cast[:, :1], random.integers(0, lookalikes.shape[1], (rows, seats - 1))]
+            np.copyto(cast[:, 1:], similar, where=random.random(similar.shape) < LOOKALIKE_SHARE)
         present = random.choice(seats, (rows, 1), p=VOICES_IN_A_CLIP) + 1
         seat = random.integers(0, present, (rows, turns))
         voices = np.take_along_axis(cast, seat, 1)

@@ -16,17 +16,19 @@ NORM_EPSILON = 1e-5
 
 class Design(NamedTuple):
     layers: tuple[int, ...] = tuple(range(8))
-    widths: tuple[int, ...] = (256, 1024, 128)
-    dropout: float = 0.2
-    learning_rate: float = 5e-3
-    weight_decay: float = 0.3
-    margin: float = 0.2
-    repulsion: float = 10.0
+    widths: tuple[int, ...] = (384, 1024, 128)
+    dropout: float = 0.55
+    learning_rate: float = 3.5e-3
+    weight_decay: float = 0.6
+    scale: float = 26.0
+    """Of the cosines in the softmax. The greater, the more it dwells on the most similar voices."""
+    margin: float = 0.15
+    repulsion: float = 25.0
     """The weight of a loss on any likeness of two voices in one clip, which comes from what they share."""
 
 
 class Network(nn.Module):
-    def __init__(self, design: Design, encoder_width: int, voices: int) -> None:
+    def __init__(self, design: Design, encoder_width: int) -> None:
         super().__init__()
         sizes = [len(design.layers) * encoder_width, *design.widths]
         self.dropout = design.dropout
@@ -34,7 +36,6 @@ class Network(nn.Module):
         self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in sizes[1:-1])
         # On whole spans. It leaves the vectors of different voices with no common part.
         self.norms.append(nn.BatchNorm1d(sizes[-1], affine=False))
-        self.centres = nn.Parameter(torch.randn(voices, sizes[-1]) * 0.05)
 
     def forward(self, inputs: Tensor, pooling: Tensor) -> Tensor:
         """[rows, frames, inputs] and [rows, spans, frames] to a direction for each span."""

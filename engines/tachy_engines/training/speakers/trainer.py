@@ -13,16 +13,18 @@ from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import ConformerConfig
 from tachy_engines.errors import ModelError
 from tachy_engines.speakers.head import SpeakerHead, encoder_marks
-from tachy_engines.training.speakers.conversations import Conversations
+from tachy_engines.training.speakers.centres import Centres
+from tachy_engines.training.speakers.conversations import Batch, Conversations
 from tachy_engines.training.speakers.first_layers import FirstLayers
 from tachy_engines.training.speakers.network import Design, Network
 
 CLIP_SECONDS = (12, 4.8, 12, 24)
 """In turn. Features are normalised by the clip, so a head must know short ones and long ones."""
-SCALE = 30.0
 FULL_SECONDS = 2.0
 """A shorter span counts for less, and is held to less of the margin."""
 WARM_UP = 0.04
+LOOKALIKES, LOOKALIKES_FROM_STEP, LOOKALIKES_EVERY = 24, 150, 50
+"""They are sought once most voices have been drawn, by the first design's centres."""
 
 
 class HeadTrainer:
@@ -44,8 +46,9 @@ class HeadTrainer:
         dtype = torch.float32 if device == "cpu" else torch.bfloat16
         self.encoder = FirstLayers(config, checkpoint.weights, depth, device, dtype)
         self._conversations = Conversations(voices, self.encoder, device, seed=0)
-        count = self._conversations.voice_count
-        self._networks = [Network(design, config.width, count).to(device) for design in designs]
+        count = len(self._conversations.people)
+        self._networks = [Network(design, config.width).to(device) for design in designs]
+        self._centres = [Centres(count, design.widths[-1], device) for design in designs]
         self._optimizers = [_optimizers(*pair) for pair in zip(self._networks, designs, strict=True)]
 
         outputs = self.encoder.outputs(self._conversations.draw(self._rows(12), 12).mel_power)
@@ -58,8 +61,11 @@ class HeadTrainer:
         self, fractions: Iterable[float], report: Callable[[int, list[float]], None]
     ) -> list[SpeakerHead]:
         """A step for each of `fractions`, which rise from 0 to 1. `report` gets the losses at times."""
+        lookalikes = None
         for step, (fraction, seconds) in enumerate(zip(fractions, cycle(CLIP_SECONDS))):
-            losses = self._step(fraction, seconds)
+            if step >= LOOKALIKES_FROM_STEP and step % LOOKALIKES_EVERY == 0:
+                lookalikes = self._centres[0].lookalikes(self._conversations.people, LOOKALIKES)
+            losses = self._step(fraction, self._conversations.draw(self._rows(seconds), seconds, lookalikes))
             if step % 100 == 0:
                 report(step, [float(loss) for loss in losses])
         return [self._head(*pair) for pair in zip(self._networks, self._designs, strict=True)]
@@ -67,8 +73,7 @@ class HeadTrainer:
     def _rows(self, seconds: float) -> int:
         return max(2, round(self._batch_seconds / seconds))
 
-    def _step(self, fraction: float, seconds: float) -> list[Tensor]:
-        batch = self._conversations.draw(self._rows(seconds), seconds)
+    def _step(self, fraction: float, batch: Batch) -> list[Tensor]:
         outputs = zip(self.encoder.outputs(batch.mel_power), self._mean, self._deviation, strict=True)
         standard = [(output - mean).div_(deviation) for output, mean, deviation in outputs]
         time = torch.arange(standard[0].shape[1], device=batch.spans.device)
@@ -80,11 +85,12 @@ class HeadTrainer:
         pace = min(fraction / WARM_UP + 0.01, 0.5 + 0.5 * math.cos(math.pi * fraction))
 
         losses = []
-        for design, network, optimizers in zip(self._designs, self._networks, self._optimizers, strict=True):
+        pupils = zip(self._designs, self._networks, self._centres, self._optimizers, strict=True)
+        for design, network, centres, optimizers in pupils:
             vectors = network(torch.cat([standard[layer] for layer in design.layers], 2), pooling)
-            cosines = vectors @ functional.normalize(network.centres).T
+            cosines = vectors @ centres.directions.T
             margins = design.margin * min(1, 3 * fraction) * fullness
-            logits = SCALE * cosines.scatter_add(2, batch.voices[..., None], -margins)
+            logits = design.scale * cosines.scatter_add(2, batch.voices[..., None], -margins)
             errors = functional.cross_entropy(logits.flatten(0, 1), batch.voices.flatten(), reduction="none")
             shared = _mean((vectors @ vectors.mT).relu().square(), strangers)
             loss = _mean(errors, fullness.flatten()) + design.repulsion * shared
@@ -93,6 +99,7 @@ class HeadTrainer:
                 optimizer.param_groups[0]["lr"] = design.learning_rate * pace
                 optimizer.step()
                 optimizer.zero_grad()
+            centres.follow(batch.voices.flatten(), (vectors.detach() * fullness).flatten(0, 1))
             losses.append(loss.detach())
         return losses
 
@@ -113,5 +120,5 @@ def _optimizers(network: Network, design: Design) -> list[torch.optim.Optimizer]
     matrices = network.dense.parameters()
     return [
         torch.optim.Muon(matrices, weight_decay=design.weight_decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW([*network.norms.parameters(), network.centres], weight_decay=0.01, fused=True),
+        torch.optim.AdamW(network.norms.parameters(), weight_decay=0.01, fused=True),
     ]
