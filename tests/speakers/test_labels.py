@@ -74,6 +74,33 @@ def test_a_few_words_said_again_and_again_make_no_speaker(different_words, speak
     assert len(set(label_words(words, vectors, frames))) == speakers
 
 
+def voices_alike(cosine, others):
+    """Two voices at this cosine, and then some that are like no other."""
+    voices = np.sqrt(WIDTH) * np.eye(WIDTH)[: 2 + others]
+    voices[1] = cosine * voices[0] + np.sqrt(1 - cosine**2) * voices[1]
+    return voices
+
+
+@pytest.mark.parametrize(
+    ("turns", "speakers"), [([0, 2] * 6 + [1, 2] * 6, 2), ([0, 1, 2] * 8, 3)], ids=["apart", "answering"]
+)
+def test_similar_voices_that_never_answer_each_other_are_one_person(turns, speakers):
+    *heard, _ = talk(turns, noise=0.3, voices=voices_alike(0.7, others=1))
+    assert len(set(label_words(*heard))) == speakers
+
+
+@pytest.mark.parametrize(("others", "speakers"), [(0, 1), (4, 6)])
+def test_voices_must_be_more_alike_to_merge_in_a_crowd(others, speakers):
+    *heard, _ = talk(list(range(2 + others)) * 8, noise=0.3, voices=voices_alike(0.78, others))
+    assert len(set(label_words(*heard))) == speakers
+
+
+def test_a_stream_notices_a_newcomer_after_an_hour():
+    *heard, truth = talk([0, 2] * 250 + [1, 0] * 8, noise=0.3, voices=voices_alike(0.45, others=1))
+    labels = live(*heard, at_once=20)
+    assert labels[-120:] == [{0: 0, 2: 1, 1: 2}[speaker] for speaker in truth[-120:]]
+
+
 def test_a_given_count_goes_to_those_who_speak_most():
     alike, stranger = np.random.default_rng(0).normal(size=(2, WIDTH))
     voices = np.stack([alike, alike + 0.8 * np.roll(alike, 1), stranger])
