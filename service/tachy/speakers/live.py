@@ -15,7 +15,7 @@ from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evid
 from tachy.text.word import MAX_SPEAKERS, Word
 
 LIKENESS = Likeness(same_voice=0.73, ample_frames=lambda total: min(120 + 0.15 * total, 1000))
-"""Quicker to part two voices than a recording's, as words cannot wait for more evidence."""
+"""Little is ample at first, as words cannot wait. The bound lets a long stream notice a newcomer."""
 RECENT_WORDS = 6
 SPARE_GROUPS = 8
 """Kept beyond one for each speaker."""
@@ -65,7 +65,6 @@ class LiveLabeller:
         room = self._most - given.shape[1]
         pairs = zip(*linear_sum_assignment(given, maximize=True), strict=True)
         numbers = {row: int(number) for row, number in pairs if given[row, number] or not room}
-        for row in np.argsort(-speakers.frames):
-            if row not in numbers and room:
-                numbers[row], room = -1, room - 1
+        newcomers = [row for row in np.argsort(-speakers.frames) if row not in numbers]
+        numbers |= dict.fromkeys(newcomers[:room], -1)
         return unit(speakers.sums[list(numbers)]), list(numbers.values())

@@ -24,7 +24,7 @@ from tachy.text.word import MAX_SPEAKERS, Word
 
 LIKENESS = Likeness(same_voice=0.75, ample_frames=lambda total: 200 + 0.02 * total)
 FIRST_LIKENESS = LIKENESS._replace(same_voice=0.83)
-"""Stricter, as a group of phrases that each hold two voices would draw those voices together."""
+"""Strict, as a group of phrases that each hold two voices would draw those voices together."""
 APART_BONUS = 0.1
 """For two groups that never answer each other: likely one person, whose microphone or manner changed."""
 CROWD_WEIGHT, USUAL_CROWD, FULL_CROWD = 0.15, 3, 8
