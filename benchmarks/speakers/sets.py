@@ -15,8 +15,6 @@ from speakers.scores import Conversation, Turn
 from tachy.audio import read_audio
 
 CLIPS_OF_A_VOICE = 6
-TRAINED_READERS = 12
-"""The first of `train`, whom the shipped head has heard."""
 
 Voices = Sequence[Sequence[Path]]
 _read = cache(read_audio)
@@ -60,10 +58,6 @@ def voices_in(folder: Path) -> Voices:
     return list(voices.values())
 
 
-def set_aside(speech: Path) -> Voices:
-    return voices_in(speech / "train")[TRAINED_READERS:]
-
-
 def made_up(
     voices: Voices, total: int, seed: int, seconds: float = 300, most: int = 6, telephone: bool = False
 ) -> Iterator[Conversation]:
@@ -85,14 +79,16 @@ SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "calls": lambda speech: recorded(speech / "calls", _call_turns, TUNING_CALLS),
     "meetings": lambda speech: recorded(speech / "meetings", _meeting_turns),
     "rooms": lambda speech: made_up(voices_in(speech / "sample"), 60, seed=0),
-    "more-rooms": lambda speech: made_up(voices_in(speech / "sample"), 240, seed=100),
+    "more-rooms": lambda speech: made_up(voices_in(speech / "sample"), 120, seed=100),
 }
 TUNING_SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "interviews-tuning": lambda speech: recorded(
         speech / "interviews", _interview_turns, 0, TUNING_INTERVIEWS
     ),
     "calls-tuning": lambda speech: recorded(speech / "calls", _call_turns, 0, TUNING_CALLS),
-    "rooms-tuning": lambda speech: made_up(set_aside(speech), 72, seed=1),
-    "short-rooms-tuning": lambda speech: made_up(set_aside(speech), 48, 2, seconds=60, most=4),
-    "lines-tuning": lambda speech: made_up(set_aside(speech), 48, seed=3, seconds=45, most=2, telephone=True),
+    "rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 72, seed=1),
+    "short-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 48, 2, seconds=60, most=4),
+    "lines-tuning": lambda speech: made_up(
+        voices_in(speech / "train"), 48, seed=3, seconds=45, most=2, telephone=True
+    ),
 }

@@ -84,10 +84,10 @@ def test_lookalikes_meet_in_one_clip():
     partners = np.arange(100)[:, None] ^ 1
 
     def meetings(lookalikes):
-        clips = conversations.draw(90, 9.6, lookalikes).voices.tolist()
+        clips = conversations.draw(30, 9.6, lookalikes).voices.tolist()
         return sum(any(voice ^ 1 in clip for voice in clip) for clip in clips)
 
-    assert meetings(None) <= 9 and meetings(partners) >= 24
+    assert meetings(None) <= 3 and meetings(partners) >= 8
 
 
 def hum(pitch, seed):

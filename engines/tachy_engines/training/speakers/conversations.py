@@ -12,7 +12,6 @@ from tachy_engines.backend import Samples
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.training.speakers.channels import colourings, through_channels
 from tachy_engines.training.speakers.first_layers import FirstLayers
-from tachy_engines.training.speakers.pitch import repitched
 
 BLOCK_FRAMES, STRETCHED_FRAMES = 100, (84, 90, 100, 110, 120)
 """A voice at another speed counts as another, which has the same microphone and the same words."""
@@ -22,10 +21,6 @@ VOICES_IN_A_CLIP = (0.25, 0.45, 0.2, 0.1)
 LOOKALIKE_SHARE = 0.6
 """Of the voices after a clip's first. Voices drawn at random are seldom hard to tell apart."""
 WORD_FRAMES = (3, 9)
-REPITCHED_SHARE, PITCH_DEVIATION = 0.75, 0.18
-"""Of turns, and of the pitch's logarithm. People vary theirs far more than a few seconds of a voice show."""
-LENGTH_POWER = 0.75
-"""A voice with more speech is drawn more often, by its length to this power."""
 
 
 class Batch(NamedTuple):
@@ -54,7 +49,7 @@ class Conversations:
         stretched = (offsets[:, None] + np.outer(STRETCHED_FRAMES, bounds) / BLOCK_FRAMES).astype(int)
         self._starts, self._lengths = stretched[:, :-1].ravel() + 1, np.diff(stretched).ravel() - 1
         self._levels = np.tile([np.sqrt(v @ v / len(v)) + 1e-6 for v in voices], len(STRETCHED_FRAMES))
-        self._shares = self._lengths**LENGTH_POWER / np.sum(self._lengths**LENGTH_POWER)
+        self._shares = self._lengths**0.5 / np.sum(self._lengths**0.5)
         self.people = np.tile(np.arange(len(voices)), len(STRETCHED_FRAMES))
         """Which of `voices` each voice at each speed was made from."""
 
@@ -96,10 +91,6 @@ class Conversations:
         gains = by_frame(10 ** (decibels / 20) / self._levels[voices]) * (time >= by_frame(starts))
         speech = self._bank[self._put(places + by_frame(self._starts[voices]))]
         speech = (speech * self._put(gains.astype(np.float32))[..., None]).flatten(1)
-        pitches = np.exp(
-            random.normal(0, PITCH_DEVIATION, seat.shape) * (random.random(seat.shape) < REPITCHED_SHARE)
-        )
-        speech = repitched(speech, self._put(by_frame(pitches).astype(np.float32)))
         speech = speech.roll(int(random.integers(-frame // 2, frame // 2)), 1)
 
         power = self._encoder.mel_power(through_channels(speech))

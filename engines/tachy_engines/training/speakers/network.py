@@ -20,13 +20,11 @@ class Design(NamedTuple):
     dropout: float = 0.55
     learning_rate: float = 3.5e-3
     weight_decay: float = 0.6
-    scale: float = 32.0
+    scale: float = 26.0
     """Of the cosines in the softmax. The greater, the more it dwells on the most similar voices."""
     margin: float = 0.15
-    repulsion: float = 100.0
-    """The weight of a loss on the likeness of two voices in one clip, which comes from what they share."""
-    tolerance: float = 0.3
-    """The cosine up to which that costs nothing. At 0, a head also pulls one voice's manners apart."""
+    repulsion: float = 25.0
+    """The weight of a loss on any likeness of two voices in one clip, which comes from what they share."""
 
 
 class Network(nn.Module):

@@ -46,8 +46,8 @@ class Pupil:
         logits = design.scale * cosines.scatter_add(2, voices[..., None], -margins)
         errors = functional.cross_entropy(logits.flatten(0, 1), voices.flatten(), reduction="none")
         strangers = (voices[:, None] != voices[..., None]) * fullness * fullness.mT
-        too_alike = (vectors @ vectors.mT - design.tolerance).relu().square()
-        loss = _mean(errors, fullness.flatten()) + design.repulsion * _mean(too_alike, strangers)
+        shared = _mean((vectors @ vectors.mT).relu().square(), strangers)
+        loss = _mean(errors, fullness.flatten()) + design.repulsion * shared
         loss.backward()
 
         pace = min(fraction / WARM_UP + 0.01, 0.5 + 0.5 * math.cos(math.pi * fraction))
