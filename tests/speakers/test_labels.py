@@ -85,7 +85,7 @@ def voices_alike(cosine, others):
     ("turns", "speakers"), [([0, 2] * 6 + [1, 2] * 6, 2), ([0, 1, 2] * 8, 3)], ids=["apart", "answering"]
 )
 def test_similar_voices_that_never_answer_each_other_are_one_person(turns, speakers):
-    *heard, _ = talk(turns, noise=0.3, voices=voices_alike(0.7, others=1))
+    *heard, _ = talk(turns, noise=0.3, voices=voices_alike(0.65, others=1))
     assert len(set(label_words(*heard))) == speakers
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tachy.speakers.turns import Floats, Integers, unit
 
-MOST_ALLOWANCE = 2.5
+MOST_ALLOWANCE = 2.1
 """Bounds what a cosine is multiplied by, so that a clearly other voice needs no share of the speech."""
 LEAST_FRAMES = 12
 """Less speech than this makes no speaker."""
@@ -39,14 +39,14 @@ class Likeness(NamedTuple):
     same_voice: float
     """The least likeness of two groups of one speaker."""
     ample_frames: Callable[[float], float]
-    """The sure frames from which a group's cosines stand as they are, given those of all the groups: more
-    speech holds odder phrases for a small group to gather."""
+    """The sure frames from which a group's cosine with a far larger one stands as it is, given those of all
+    the groups: more speech holds odder phrases for a small group to gather."""
 
     def of(self, groups: Groups) -> Floats:
-        """For each two, by the smaller one's speech. A group is unlike itself."""
+        """For each two, by the standard error of their difference. A group is unlike itself."""
         ample, directions = self.ample_frames(float(groups.sure_frames.sum())), unit(groups.sums)
-        allowances = np.cbrt(ample / np.maximum(groups.sure_frames, 1)).clip(1, MOST_ALLOWANCE)
-        alike = directions @ directions.T * np.maximum(allowances[:, None], allowances)
+        variances = ample / np.maximum(groups.sure_frames, 1)
+        alike = directions @ directions.T * np.sqrt(variances[:, None] + variances).clip(1, MOST_ALLOWANCE)
         np.fill_diagonal(alike, -np.inf)
         return alike
 

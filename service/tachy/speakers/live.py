@@ -14,7 +14,7 @@ from tachy.speakers.groups import Groups, Likeness, merge
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.text.word import MAX_SPEAKERS, Word
 
-LIKENESS = Likeness(same_voice=0.73, ample_frames=lambda total: min(120 + 0.15 * total, 1000))
+LIKENESS = Likeness(same_voice=0.75, ample_frames=lambda total: min(50 + 0.12 * total, 500))
 """Little is ample at first, as words cannot wait. The bound lets a long stream notice a newcomer."""
 RECENT_WORDS = 6
 SPARE_GROUPS = 8

@@ -22,12 +22,12 @@ from tachy.speakers.turns import (
 from tachy.speakers.whitening import whitened
 from tachy.text.word import MAX_SPEAKERS, Word
 
-LIKENESS = Likeness(same_voice=0.75, ample_frames=lambda total: 200 + 0.02 * total)
-FIRST_LIKENESS = LIKENESS._replace(same_voice=0.83)
+LIKENESS = Likeness(same_voice=0.72, ample_frames=lambda total: 100 + 0.01 * total)
+FIRST_LIKENESS = LIKENESS._replace(same_voice=0.8)
 """Strict, as a group of phrases that each hold two voices would draw those voices together."""
-APART_BONUS = 0.1
+APART_BONUS = 0.2
 """For two groups that never answer each other: likely one person, whose microphone or manner changed."""
-CROWD_WEIGHT, USUAL_CROWD, FULL_CROWD = 0.15, 3, 8
+CROWD_WEIGHT, USUAL_CROWD, FULL_CROWD = 0.2, 3, 8
 """The more people speak, the more alike the nearest two are."""
 MOST_REPEATS = 8
 """A word that is said more often than this is discounted no further."""
