@@ -7,8 +7,6 @@ import numpy as np
 
 from tachy.speakers.turns import Floats, Integers, unit
 
-MOST_ALLOWANCE = 2.1
-"""Bounds what a cosine is multiplied by, so that a clearly other voice needs no share of the speech."""
 LEAST_FRAMES = 12
 """Less speech than this makes no speaker."""
 
@@ -38,15 +36,13 @@ class Likeness(NamedTuple):
 
     same_voice: float
     """The least likeness of two groups of one speaker."""
-    ample_frames: Callable[[float], float]
-    """The sure frames from which a group's cosine with a far larger one stands as it is, given those of all
-    the groups: more speech holds odder phrases for a small group to gather."""
+    allowances: Callable[[Floats], Floats]
+    """What each two groups' cosine is multiplied by, from the sure frames of all the groups."""
 
     def of(self, groups: Groups) -> Floats:
-        """For each two, by the standard error of their difference. A group is unlike itself."""
-        ample, directions = self.ample_frames(float(groups.sure_frames.sum())), unit(groups.sums)
-        variances = ample / np.maximum(groups.sure_frames, 1)
-        alike = directions @ directions.T * np.sqrt(variances[:, None] + variances).clip(1, MOST_ALLOWANCE)
+        """For each two. A group is unlike itself."""
+        directions = unit(groups.sums)
+        alike = directions @ directions.T * self.allowances(np.maximum(groups.sure_frames, 1))
         np.fill_diagonal(alike, -np.inf)
         return alike
 

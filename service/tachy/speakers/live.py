@@ -14,8 +14,15 @@ from tachy.speakers.groups import Groups, Likeness, merge
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.text.word import MAX_SPEAKERS, Word
 
-LIKENESS = Likeness(same_voice=0.75, ample_frames=lambda total: min(50 + 0.12 * total, 500))
-"""Little is ample at first, as words cannot wait. The bound lets a long stream notice a newcomer."""
+
+def _allowances(frames: Floats) -> Floats:
+    """By the smaller group. Little is ample at first, as words cannot wait. The bounds let a long stream
+    notice a newcomer."""
+    ample = min(120 + 0.15 * frames.sum(), 1000)
+    return np.asarray(np.cbrt(ample / np.minimum.outer(frames, frames)).clip(1, 2.5))
+
+
+LIKENESS = Likeness(same_voice=0.73, allowances=_allowances)
 RECENT_WORDS = 6
 SPARE_GROUPS = 8
 """Kept beyond one for each speaker."""

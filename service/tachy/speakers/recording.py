@@ -22,7 +22,15 @@ from tachy.speakers.turns import (
 from tachy.speakers.whitening import whitened
 from tachy.text.word import MAX_SPEAKERS, Word
 
-LIKENESS = Likeness(same_voice=0.72, ample_frames=lambda total: 100 + 0.01 * total)
+
+def _allowances(frames: Floats) -> Floats:
+    """By the standard error of two groups' difference. More speech holds odder phrases for a small group to
+    gather, so it takes more to be ample. The bound keeps a clearly other voice apart, however brief."""
+    variances = (100 + 0.01 * frames.sum()) / frames
+    return np.asarray(np.sqrt(np.add.outer(variances, variances)).clip(1, 2.1))
+
+
+LIKENESS = Likeness(same_voice=0.72, allowances=_allowances)
 FIRST_LIKENESS = LIKENESS._replace(same_voice=0.8)
 """Strict, as a group of phrases that each hold two voices would draw those voices together."""
 APART_BONUS = 0.2
