@@ -79,7 +79,7 @@ SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "calls": lambda speech: recorded(speech / "calls", _call_turns, TUNING_CALLS),
     "meetings": lambda speech: recorded(speech / "meetings", _meeting_turns),
     "rooms": lambda speech: made_up(voices_in(speech / "sample"), 60, seed=0),
-    "more-rooms": lambda speech: made_up(voices_in(speech / "sample"), 120, seed=100),
+    "more-rooms": lambda speech: made_up(voices_in(speech / "sample"), 360, seed=100),
 }
 TUNING_SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "interviews-tuning": lambda speech: recorded(
