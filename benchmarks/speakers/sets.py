@@ -80,6 +80,7 @@ SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "meetings": lambda speech: recorded(speech / "meetings", _meeting_turns),
     "rooms": lambda speech: made_up(voices_in(speech / "sample"), 60, seed=0),
     "more-rooms": lambda speech: made_up(voices_in(speech / "sample"), 360, seed=100),
+    "brief-rooms": lambda speech: made_up(voices_in(speech / "sample"), 120, 200, seconds=25, most=4),
 }
 TUNING_SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "interviews-tuning": lambda speech: recorded(
@@ -88,6 +89,7 @@ TUNING_SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
     "calls-tuning": lambda speech: recorded(speech / "calls", _call_turns, 0, TUNING_CALLS),
     "rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 72, seed=1),
     "short-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 48, 2, seconds=60, most=4),
+    "brief-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 120, 21, seconds=25, most=4),
     "lines-tuning": lambda speech: made_up(
         voices_in(speech / "train"), 48, seed=3, seconds=45, most=2, telephone=True
     ),

@@ -89,6 +89,11 @@ def test_similar_voices_that_never_answer_each_other_are_one_person(turns, speak
     assert len(set(label_words(*heard))) == speakers
 
 
+def test_a_short_exchange_is_too_little_to_show_that_two_never_answer_each_other():
+    *heard, truth = talk([0, 2, 1, 2], 30, noise=0.3, voices=voices_alike(0.5, others=1))
+    assert label_words(*heard) == [{0: 0, 2: 1, 1: 2}[speaker] for speaker in truth]
+
+
 @pytest.mark.parametrize(("others", "speakers"), [(0, 1), (4, 6)])
 def test_voices_must_be_more_alike_to_merge_in_a_crowd(others, speakers):
     *heard, _ = talk(list(range(2 + others)) * 8, noise=0.3, voices=voices_alike(0.78, others))

@@ -37,6 +37,10 @@ APART_BONUS = 0.2
 """For two groups that never answer each other: likely one person, whose microphone or manner changed."""
 CROWD_WEIGHT, USUAL_CROWD, FULL_CROWD = 0.2, 3, 8
 """The more people speak, the more alike the nearest two are."""
+AMPLE_WORDS = 500
+"""A shorter recording gets less of that bonus, as two people have had fewer chances to answer each other."""
+BREVITY_POWER = 0.15
+"""Its frames also count for a little more, as it holds fewer odd phrases."""
 MOST_REPEATS = 8
 """A word that is said more often than this is discounted no further."""
 CLEAR_FRAMES = 10
@@ -60,11 +64,14 @@ def label_words(
     costs = change_costs(words)
     starts = phrase_starts(costs, frames)
     vectors = whitened(vectors, frames, starts)
-    each_word = Groups(vectors, frames.astype(np.float32), _sure_frames(words, frames))
+    fullness = min(len(words) / AMPLE_WORDS, 1)
+    sure_frames = _sure_frames(words, frames) / fullness**BREVITY_POWER
+    each_word = Groups(vectors, frames.astype(np.float32), sure_frames)
     clues = evidence(vectors, frames)
     path = best_path(clues @ unit(_speakers(each_word.runs(starts), count).sums).T, costs)
     # Whole turns give truer voices than phrases that were picked for their likeness, so look once more.
-    path = best_path(clues @ unit(_speakers_of_turns(each_word, np.array(path), count).sums).T, costs)
+    speakers = _speakers_of_turns(each_word, np.array(path), count, APART_BONUS * fullness)
+    path = best_path(clues @ unit(speakers.sums).T, costs)
     numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(path))}
     return [numbers[speaker] for speaker in path]
 
@@ -87,14 +94,14 @@ def _speakers(phrases: Groups, count: int | None) -> Groups:
         wanted *= 2
 
 
-def _speakers_of_turns(each_word: Groups, path: Integers, count: int | None) -> Groups:
+def _speakers_of_turns(each_word: Groups, path: Integers, count: int | None, apart_bonus: float) -> Groups:
     while True:
         numbers, path = np.unique(path, return_inverse=True)
         speakers = each_word.joined(_members(path))
         if count or len(numbers) == 1:
             return speakers
         crowd = log(min(len(numbers), FULL_CROWD) / USUAL_CROWD)
-        bias = APART_BONUS / (1 + handovers(path)) - CROWD_WEIGHT * crowd
+        bias = apart_bonus / (1 + handovers(path)) - CROWD_WEIGHT * crowd
         if not (pair := LIKENESS.one_speaker(speakers, MAX_SPEAKERS, bias)):
             return speakers
         path[path == pair[0]] = pair[1]
