@@ -38,9 +38,9 @@ APART_BONUS = 0.2
 CROWD_WEIGHT, USUAL_CROWD, FULL_CROWD = 0.2, 3, 8
 """The more people speak, the more alike the nearest two are."""
 AMPLE_WORDS = 500
-"""A shorter recording gets less of that bonus, as two people have had fewer chances to answer each other."""
+"""A shorter recording gets less of `APART_BONUS`, as two people have had fewer chances to answer."""
 BREVITY_POWER = 0.15
-"""Its frames also count for a little more, as it holds fewer odd phrases."""
+"""The frames of such a recording also count for a little more, as it holds fewer odd phrases."""
 MOST_REPEATS = 8
 """A word that is said more often than this is discounted no further."""
 CLEAR_FRAMES = 10
