@@ -84,8 +84,9 @@ def voices_alike(cosine, others):
 @pytest.mark.parametrize(
     ("turns", "speakers"), [([0, 2] * 6 + [1, 2] * 6, 2), ([0, 1, 2] * 8, 3)], ids=["apart", "answering"]
 )
-def test_similar_voices_that_never_answer_each_other_are_one_person(turns, speakers):
-    *heard, _ = talk(turns, noise=0.3, voices=voices_alike(0.65, others=1))
+@pytest.mark.parametrize("cosine", [0.65, 0.69])
+def test_similar_voices_that_never_answer_each_other_are_one_person(turns, speakers, cosine):
+    *heard, _ = talk(turns, noise=0.3, voices=voices_alike(cosine, others=1))
     assert len(set(label_words(*heard))) == speakers
 
 
