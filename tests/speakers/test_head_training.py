@@ -24,7 +24,8 @@ from tachy_engines.speakers import SpeakerHead, head_for
 from tachy_engines.training.speakers.centres import Centres
 from tachy_engines.training.speakers.conversations import Conversations
 from tachy_engines.training.speakers.first_layers import FirstLayers
-from tachy_engines.training.speakers.network import Design, Network
+from tachy_engines.training.speakers.network import Network
+from tachy_engines.training.speakers.pupil import drifts
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "train-speaker-head"
 ENCODERS = {
@@ -47,19 +48,24 @@ def test_the_layers_in_torch_are_those_of_the_graph(kind):
     np.testing.assert_allclose(layer_outputs(checkpoint, samples)[-1], expected, atol=2e-3)
 
 
-def test_folding_the_norms_in_changes_nothing():
+def test_folding_the_norm_in_changes_nothing():
     torch.manual_seed(0)
-    network = Network(Design(layers=(0,), widths=(12, 10, 8)), 16)
-    inputs, pooling = torch.randn(6, 7, 16), torch.rand(6, 3, 7).softmax(2)
+    network, frames = Network(16, 8), torch.randn(6, 3, 7, 16)
     for _ in range(30):
-        network(2 * inputs + 1, pooling)
-    for parameter in network.norms.parameters():
-        parameter.data.uniform_(0.5, 1.5)
+        network(2 * frames.mean(2) + 1)
     network.eval()
     mean, deviation = 3 * torch.randn(16), torch.rand(16) + 0.5
-    head = SpeakerHead((0,), network.folded(mean, deviation), None)
-    vectors = pooling.double() @ torch.tensor(naive_vectors([inputs * deviation + mean], head))
-    np.testing.assert_allclose(normalize(vectors, dim=2), network(inputs, pooling).detach(), atol=5e-3)
+    head = SpeakerHead((0,), (network.folded(mean, deviation),), None)
+    vectors = torch.tensor(naive_vectors([frames * deviation + mean], head)).sum(2)
+    np.testing.assert_allclose(normalize(vectors, dim=2), network(frames.mean(2)).detach(), atol=5e-3)
+
+
+def test_a_turn_and_its_word_drift_together_in_the_ways_that_turns_differ():
+    torch.manual_seed(0)
+    turns, words = torch.randn(200, 5, 3) * torch.tensor([3, 1, 0]), 9 * torch.randn(200, 5, 3)
+    of_turns, of_words = drifts(torch.cat([turns, words], 1)).chunk(2, 1)
+    assert torch.equal(of_turns, of_words)
+    np.testing.assert_allclose(of_turns.std((0, 1)), [3, 1, 0], rtol=0.1)
 
 
 def test_a_centre_follows_its_own_voice_and_no_other():
@@ -107,7 +113,7 @@ def test_the_script_writes_a_model_whose_head_tells_voices_apart(tmp_path, monke
             )
     save_folder(seeded_checkpoint(CONFIGS["tdt"], seed=3), tmp_path / "model")
     monkeypatch.chdir(tmp_path)
-    options = "--model model --output voiced --device cpu --layers 0 1 --widths 32 16 --steps 160"
+    options = "--model model --output voiced --device cpu --layers 0 1 --width 16 --steps 160"
     monkeypatch.setattr(
         sys, "argv", ["train-speaker-head", "voices.jsonl", *options.split(), "--batch-seconds=9"]
     )

@@ -12,8 +12,7 @@ from tachy_engines.errors import ModelError
 from tachy_engines.speakers.head import SpeakerHead, encoder_marks
 from tachy_engines.training.speakers.conversations import Batch, Conversations
 from tachy_engines.training.speakers.first_layers import FirstLayers
-from tachy_engines.training.speakers.network import Design
-from tachy_engines.training.speakers.pupil import Lesson, Pupil
+from tachy_engines.training.speakers.pupil import Design, Lesson, Pupil
 
 CLIP_SECONDS = (12, 4.8, 12, 24)
 """In turn. Features are normalised by the clip, so a head must know short ones and long ones."""
@@ -48,8 +47,8 @@ class HeadTrainer:
         outputs = self.encoder.outputs(self._conversations.draw(self._rows(12), 12).mel_power)
         deviation, mean = torch.std_mean(torch.stack(list(outputs)).float(), (1, 2))
         # The floor keeps a nearly constant channel's rounding from being magnified.
-        deviation = deviation + 0.1 * deviation.median(1, True).values + 0.05 * mean.abs()
-        self._mean, self._deviation = mean.to(dtype), deviation.to(dtype)
+        self._deviation = deviation + 0.1 * deviation.median(1, True).values + 0.05 * mean.abs()
+        self._mean = mean
 
     def run(
         self, fractions: Iterable[float], report: Callable[[int, list[float]], None]
@@ -69,16 +68,16 @@ class HeadTrainer:
         return max(2, round(self._batch_seconds / seconds))
 
     def _lesson(self, batch: Batch) -> Lesson:
-        outputs = zip(self.encoder.outputs(batch.mel_power), self._mean, self._deviation, strict=True)
-        standard = [(output - mean).div_(deviation) for output, mean, deviation in outputs]
-        time = torch.arange(standard[0].shape[1], device=batch.spans.device)
-        inside = (time >= batch.spans[..., :1]) & (time < batch.spans[..., 1:])
+        outputs = list(self.encoder.outputs(batch.mel_power))
+        time = torch.arange(outputs[0].shape[1], device=batch.spans.device)
+        inside = ((time >= batch.spans[..., :1]) & (time < batch.spans[..., 1:])).float()
         frames = inside.sum(2, keepdim=True)
+        means = torch.stack([inside @ output.float() / frames for output in outputs], 2)
         fullness = (frames * (self._checkpoint.config.frame_seconds / FULL_SECONDS)).clamp(max=1)
-        return Lesson(standard, inside / frames, batch.voices, fullness)
+        return Lesson((means - self._mean) / self._deviation, batch.voices, frames, fullness)
 
     def _head(self, pupil: Pupil) -> SpeakerHead:
         layers = pupil.design.layers
-        mean, deviation = (part[list(layers)].flatten().float() for part in (self._mean, self._deviation))
+        mean, deviation = (part[list(layers)].flatten() for part in (self._mean, self._deviation))
         marks = encoder_marks(self._checkpoint, layers)
-        return SpeakerHead(layers, pupil.network.folded(mean, deviation), marks)
+        return SpeakerHead(layers, (pupil.network.folded(mean, deviation),), marks)
