@@ -58,20 +58,30 @@ def voices_in(folder: Path) -> Voices:
     return list(voices.values())
 
 
+def in_several_sittings(voices: Voices) -> Voices:
+    """LibriSpeech names a clip by its speaker, its chapter and its number."""
+    return [paths for paths in voices if len({path.stem.split("-")[1] for path in paths}) > 1]
+
+
 def made_up(
-    voices: Voices, total: int, seed: int, seconds: float = 300, most: int = 6, telephone: bool = False
+    voices: Voices,
+    total: int,
+    seed: int,
+    seconds: float = 300,
+    most: int = 6,
+    telephone: bool = False,
+    clips: int = CLIPS_OF_A_VOICE,
 ) -> Iterator[Conversation]:
     """Of one speaker, then two, and so on up to `most`, and round again."""
     for index in range(total):
         random = np.random.default_rng([seed, index])
-        cast = [
-            _clips(voices[voice], random) for voice in random.permutation(len(voices))[: index % most + 1]
-        ]
+        chosen = random.permutation(len(voices))[: index % most + 1]
+        cast = [_clips(voices[voice], clips, random) for voice in chosen]
         yield conversation(f"{seed}-{index}", cast, seconds, random, telephone)
 
 
-def _clips(paths: Sequence[Path], random: np.random.Generator) -> list[np.ndarray]:
-    return [_read(paths[index]) for index in random.permutation(len(paths))[:CLIPS_OF_A_VOICE]]
+def _clips(paths: Sequence[Path], count: int, random: np.random.Generator) -> list[np.ndarray]:
+    return [_read(paths[index]) for index in random.permutation(len(paths))[:count]]
 
 
 SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
@@ -87,10 +97,12 @@ TUNING_SETS: dict[str, Callable[[Path], Iterator[Conversation]]] = {
         speech / "interviews", _interview_turns, 0, TUNING_INTERVIEWS
     ),
     "calls-tuning": lambda speech: recorded(speech / "calls", _call_turns, 0, TUNING_CALLS),
-    "rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 72, seed=1),
-    "short-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 48, 2, seconds=60, most=4),
-    "brief-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 120, 21, seconds=25, most=4),
+    "rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 300, seed=1),
+    "sittings-tuning": lambda speech: made_up(in_several_sittings(voices_in(speech / "train")), 180, seed=4),
+    "long-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 48, 5, seconds=600, clips=60),
+    "short-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 160, 2, seconds=60, most=4),
+    "brief-rooms-tuning": lambda speech: made_up(voices_in(speech / "train"), 240, 21, seconds=25, most=4),
     "lines-tuning": lambda speech: made_up(
-        voices_in(speech / "train"), 48, seed=3, seconds=45, most=2, telephone=True
+        voices_in(speech / "train"), 96, seed=3, seconds=45, most=2, telephone=True
     ),
 }
