@@ -84,7 +84,7 @@ def voices_alike(cosine, others):
 @pytest.mark.parametrize(
     ("turns", "speakers"), [([0, 2] * 6 + [1, 2] * 6, 2), ([0, 1, 2] * 8, 3)], ids=["apart", "answering"]
 )
-@pytest.mark.parametrize("cosine", [0.65, 0.69])
+@pytest.mark.parametrize("cosine", [0.73, 0.8])
 def test_similar_voices_that_never_answer_each_other_are_one_person(turns, speakers, cosine):
     *heard, _ = talk(turns, noise=0.3, voices=voices_alike(cosine, others=1))
     assert len(set(label_words(*heard))) == speakers
@@ -97,7 +97,7 @@ def test_a_short_exchange_is_too_little_to_show_that_two_never_answer_each_other
 
 @pytest.mark.parametrize(("others", "speakers"), [(0, 1), (4, 6)])
 def test_voices_must_be_more_alike_to_merge_in_a_crowd(others, speakers):
-    *heard, _ = talk(list(range(2 + others)) * 8, noise=0.3, voices=voices_alike(0.78, others))
+    *heard, _ = talk(list(range(2 + others)) * 8, noise=0.3, voices=voices_alike(0.83, others))
     assert len(set(label_words(*heard))) == speakers
 
 

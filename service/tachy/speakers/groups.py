@@ -1,4 +1,4 @@
-"""Groups of phrases, how alike their voices are, and merging them into speakers."""
+"""Groups of phrases, how far apart their voices are, and merging them into speakers."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,6 +9,10 @@ from tachy.speakers.turns import Floats, Integers, unit
 
 LEAST_FRAMES = 12
 """Less speech than this makes no speaker."""
+AMPLE_FRAMES, MOST_AMPLE_FRAMES = 100, 1000
+"""The sure frames at which a group's error is 1. The bound lets a long stream notice a newcomer."""
+SIZE_POWER = 0.55
+"""How much two groups' sizes count against their distance, when some must merge."""
 
 Pair = tuple[int, int]
 
@@ -31,32 +35,38 @@ class Groups(NamedTuple):
         return Groups(*(part[places] for part in self))
 
 
-class Likeness(NamedTuple):
-    """A cosine, raised for groups with little speech, whose direction is less sure."""
+class Distance(NamedTuple):
+    """One less the cosine of two groups, over its standard error. Little speech makes a great error."""
 
     same_voice: float
-    """The least likeness of two groups of one speaker."""
-    allowances: Callable[[Floats], Floats]
-    """What each two groups' cosine is multiplied by, from the sure frames of all the groups."""
+    """The greatest distance between two groups of one speaker."""
+    ample_share: float
+    """Of all the sure frames, added to `AMPLE_FRAMES`, as more speech holds odder phrases."""
+    least_error: float
+    """A voice wanders, however long it is heard."""
+    most_error: float
+    """This keeps a clearly other voice apart, however brief."""
 
-    def of(self, groups: Groups) -> Floats:
-        """For each two. A group is unlike itself."""
-        directions = unit(groups.sums)
-        alike = directions @ directions.T * self.allowances(np.maximum(groups.sure_frames, 1))
-        np.fill_diagonal(alike, -np.inf)
-        return alike
+    def of(self, groups: Groups, leeway: Floats | float = 1) -> Floats:
+        """For each two, whose error is multiplied by `leeway`. A group is infinitely far from itself."""
+        directions, frames = unit(groups.sums), np.maximum(groups.sure_frames, 1)
+        variances = min(AMPLE_FRAMES + self.ample_share * frames.sum(), MOST_AMPLE_FRAMES) / frames
+        errors = np.sqrt(np.add.outer(variances, variances)).clip(self.least_error) * leeway
+        distances = (1 - directions @ directions.T) / errors.clip(max=self.most_error)
+        np.fill_diagonal(distances, np.inf)
+        return np.asarray(distances)
 
-    def most_alike(self, groups: Groups) -> Pair:
-        return _greatest(self.of(groups))
+    def nearest(self, groups: Groups) -> Pair:
+        return _least(self.of(groups))
 
-    def one_speaker(self, groups: Groups, most: int, bias: Floats | float = 0) -> Pair | None:
-        """Two groups of one speaker, if there are any. `bias` is added to their likeness."""
-        alike = self.of(groups) + bias
-        if alike.max() >= self.same_voice:
-            return _greatest(alike)
+    def one_speaker(self, groups: Groups, most: int, leeway: Floats | float = 1) -> Pair | None:
+        """Two groups of one speaker, if there are any."""
+        distances = self.of(groups, leeway)
+        if distances.min() <= self.same_voice:
+            return _least(distances)
         if groups.frames[slightest := int(groups.frames.argmin())] < LEAST_FRAMES:
-            return slightest, int(alike[slightest].argmax())
-        return least_loss(groups) if len(alike) > most else None
+            return slightest, int(distances[slightest].argmin())
+        return least_loss(groups) if len(distances) > most else None
 
 
 def merge(groups: Groups, choose: Callable[[Groups], Pair | None], fewest: int = 1) -> Floats:
@@ -71,10 +81,10 @@ def merge(groups: Groups, choose: Callable[[Groups], Pair | None], fewest: int =
 def least_loss(groups: Groups) -> Pair:
     """Near and small, so that a few stray words cannot take the place of one of two similar speakers."""
     directions, lightness = unit(groups.sums), 1 / np.maximum(groups.frames, 1)
-    gains = (directions @ directions.T - 1) / np.sqrt(lightness[:, None] + lightness)
-    np.fill_diagonal(gains, -np.inf)
-    return _greatest(gains)
+    losses = (1 - directions @ directions.T) / np.add.outer(lightness, lightness) ** SIZE_POWER
+    np.fill_diagonal(losses, np.inf)
+    return _least(losses)
 
 
-def _greatest(table: Floats) -> Pair:
-    return divmod(int(table.argmax()), len(table))
+def _least(table: Floats) -> Pair:
+    return divmod(int(table.argmin()), len(table))

@@ -10,19 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from tachy.speakers.groups import Groups, Likeness, merge
+from tachy.speakers.groups import Distance, Groups, merge
 from tachy.speakers.turns import Floats, Integers, best_path, change_costs, evidence, phrase_starts, unit
 from tachy.text.word import MAX_SPEAKERS, Word
 
-
-def _allowances(frames: Floats) -> Floats:
-    """By the smaller group. Little is ample at first, as words cannot wait. The bounds let a long stream
-    notice a newcomer."""
-    ample = min(120 + 0.15 * frames.sum(), 1000)
-    return np.asarray(np.cbrt(ample / np.minimum.outer(frames, frames)).clip(1, 2.5))
-
-
-LIKENESS = Likeness(same_voice=0.73, allowances=_allowances)
+DISTANCE = Distance(same_voice=0.19, ample_share=0.2, least_error=1, most_error=3.4)
 RECENT_WORDS = 6
 SPARE_GROUPS = 8
 """Kept beyond one for each speaker."""
@@ -59,7 +51,7 @@ class LiveLabeller:
         given = np.zeros((len(groups.frames), used), np.float32)
         given[: len(self._given), : self._given.shape[1]] = self._given
         given[len(self._given) :] = np.add.reduceat(np.eye(used)[labels], starts)
-        kept = merge(groups, LIKENESS.most_alike, len(numbers) + SPARE_GROUPS)
+        kept = merge(groups, DISTANCE.nearest, len(numbers) + SPARE_GROUPS)
         self._groups, self._given, self._recent = groups.joined(kept), kept @ given, heard[-RECENT_WORDS:]
         return labels
 
@@ -67,7 +59,7 @@ class LiveLabeller:
         """The direction and number of each speaker that the next words may have. A new one has -1."""
         from scipy.optimize import linear_sum_assignment  # Slow to import, and most processes never need it.
 
-        members = merge(groups, partial(LIKENESS.one_speaker, most=self._most))
+        members = merge(groups, partial(DISTANCE.one_speaker, most=self._most))
         speakers, given = groups.joined(members), members[:, : len(self._given)] @ self._given
         room = self._most - given.shape[1]
         pairs = zip(*linear_sum_assignment(given, maximize=True), strict=True)

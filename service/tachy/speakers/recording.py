@@ -4,11 +4,11 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from math import isqrt, log
+from math import isqrt
 
 import numpy as np
 
-from tachy.speakers.groups import Groups, Likeness, least_loss, merge
+from tachy.speakers.groups import Distance, Groups, least_loss, merge
 from tachy.speakers.turns import (
     Floats,
     Integers,
@@ -16,32 +16,22 @@ from tachy.speakers.turns import (
     change_costs,
     evidence,
     handovers,
+    levelled,
     phrase_starts,
     unit,
 )
 from tachy.speakers.whitening import whitened
 from tachy.text.word import MAX_SPEAKERS, Word
 
-
-def _allowances(frames: Floats) -> Floats:
-    """By the standard error of two groups' difference. More speech holds odder phrases for a small group to
-    gather, so it takes more to be ample. The bound keeps a clearly other voice apart, however brief."""
-    variances = (100 + 0.01 * frames.sum()) / frames
-    return np.asarray(np.sqrt(np.add.outer(variances, variances)).clip(1, 2.1))
-
-
-LIKENESS = Likeness(same_voice=0.72, allowances=_allowances)
-FIRST_LIKENESS = LIKENESS._replace(same_voice=0.8)
-"""Strict, as a group of phrases that each hold two voices would draw those voices together."""
-APART_BONUS = 0.2
+DISTANCE = Distance(same_voice=0.145, ample_share=0.02, least_error=0.7, most_error=4.6)
+"""The first merge has no leeway, as phrases that each hold two voices would draw those voices together."""
+APART_LEEWAY = 1.7
 """For two groups that never answer each other: likely one person, whose microphone or manner changed."""
-CROWD_WEIGHT, USUAL_CROWD, FULL_CROWD = 0.2, 3, 8
-"""The more people speak, the more alike the nearest two are."""
-AMPLE_WORDS = 500
-"""A shorter recording gets less of `APART_BONUS`, as two people have had fewer chances to answer."""
-BREVITY_POWER = 0.15
-"""The frames of such a recording also count for a little more, as it holds fewer odd phrases."""
-MOST_REPEATS = 8
+SOLO_LEEWAY = 4.3
+"""Its n-th root is the leeway among n speakers. The more people speak, the more alike the nearest two are."""
+AMPLE_WORDS, BREVITY_POWER = 500, 0.1
+"""A shorter recording gets less leeway: a voice has had less time to change, and two less to answer."""
+MOST_REPEATS = 20
 """A word that is said more often than this is discounted no further."""
 CLEAR_FRAMES = 10
 """A shorter phrase joins a group, but starts none."""
@@ -63,14 +53,12 @@ def label_words(
         return [0] * len(words)
     costs = change_costs(words)
     starts = phrase_starts(costs, frames)
-    vectors = whitened(vectors, frames, starts)
-    fullness = min(len(words) / AMPLE_WORDS, 1)
-    sure_frames = _sure_frames(words, frames) / fullness**BREVITY_POWER
-    each_word = Groups(vectors, frames.astype(np.float32), sure_frames)
+    vectors = whitened(levelled(vectors, frames), frames, starts)
+    each_word = Groups(vectors, frames.astype(np.float32), _sure_frames(words, frames))
     clues = evidence(vectors, frames)
     path = best_path(clues @ unit(_speakers(each_word.runs(starts), count).sums).T, costs)
     # Whole turns give truer voices than phrases that were picked for their likeness, so look once more.
-    speakers = _speakers_of_turns(each_word, np.array(path), count, APART_BONUS * fullness)
+    speakers = _speakers_of_turns(each_word, np.array(path), count)
     path = best_path(clues @ unit(speakers.sums).T, costs)
     numbers = {speaker: number for number, speaker in enumerate(dict.fromkeys(path))}
     return [numbers[speaker] for speaker in path]
@@ -85,7 +73,7 @@ def _sure_frames(words: Sequence[Word], frames: Integers) -> Floats:
 
 def _speakers(phrases: Groups, count: int | None) -> Groups:
     wanted = max(FIRST_GROUPS, isqrt(len(phrases.frames) // 2), 2 * (count or 0))
-    choose = least_loss if count else partial(FIRST_LIKENESS.one_speaker, most=MAX_SPEAKERS)
+    choose = least_loss if count else partial(DISTANCE.one_speaker, most=MAX_SPEAKERS)
     while True:
         groups = _settled(_first_groups(phrases, wanted), phrases)
         speakers = groups.joined(merge(groups, choose, count or 1))
@@ -94,15 +82,15 @@ def _speakers(phrases: Groups, count: int | None) -> Groups:
         wanted *= 2
 
 
-def _speakers_of_turns(each_word: Groups, path: Integers, count: int | None, apart_bonus: float) -> Groups:
+def _speakers_of_turns(each_word: Groups, path: Integers, count: int | None) -> Groups:
+    fullness = min(len(path) / AMPLE_WORDS, 1)
     while True:
         numbers, path = np.unique(path, return_inverse=True)
         speakers = each_word.joined(_members(path))
         if count or len(numbers) == 1:
             return speakers
-        crowd = log(min(len(numbers), FULL_CROWD) / USUAL_CROWD)
-        bias = apart_bonus / (1 + handovers(path)) - CROWD_WEIGHT * crowd
-        if not (pair := LIKENESS.one_speaker(speakers, MAX_SPEAKERS, bias)):
+        leeway = SOLO_LEEWAY ** (1 / len(numbers)) * APART_LEEWAY ** (fullness / (1 + handovers(path)))
+        if not (pair := DISTANCE.one_speaker(speakers, MAX_SPEAKERS, leeway * fullness**BREVITY_POWER)):
             return speakers
         path[path == pair[0]] = pair[1]
 

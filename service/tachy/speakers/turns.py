@@ -13,7 +13,7 @@ Integers = NDArray[np.integer[Any]]
 
 SENTENCE_MARKS = frozenset(".?!\u2026\u3002\uff01\uff1f\u061f\u0964")
 PAUSE_SECONDS = 0.3
-COST_INSIDE, COST_AT_COMMA, COST_AT_PAUSE, COST_AT_SENTENCE, COST_AT_BOTH = 0.9, 0.6, 0.4, 0.15, 0.07
+COST_INSIDE, COST_AT_COMMA, COST_AT_PAUSE, COST_AT_SENTENCE, COST_AT_BOTH = 0.36, 0.24, 0.16, 0.06, 0.03
 """Of a change of speaker, in the units of `evidence`."""
 PHRASE_FRAMES = 60
 WORD_FRAMES = 6
@@ -53,6 +53,11 @@ def handovers(path: Integers) -> Floats:
 def unit(vectors: Floats) -> Floats:
     """Along the last axis. Zero stays zero."""
     return vectors / (np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None] + 1e-12)
+
+
+def levelled(vectors: Floats, frames: Integers) -> Floats:
+    """Each word's direction, as long as its frames are many, so that no odd sound outweighs the rest."""
+    return unit(vectors) * frames.astype(np.float32)[:, None]
 
 
 def evidence(vectors: Floats, frames: Integers) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tachy.speakers.turns import Floats, Integers
 
-CAUTION, FEW_WORDS = 5.0, 800
+CAUTION, FEW_WORDS = 2.5, 800
 """Variance that every direction is given, against a mean of 1. With fewer words than this it grows fast."""
 
 
