@@ -23,7 +23,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    """Keep the tests' graphs and plans out of the user's cache."""
+    """Keep the tests' graphs and plans out of the user's cache, and fp32 exact in whatever order they run."""
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
     if "TACHY_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory(prefix="tachy-tests-")
         os.environ["TACHY_CACHE_DIR"] = folder.name

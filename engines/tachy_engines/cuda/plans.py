@@ -15,7 +15,7 @@ from tachy_engines.cache import TENSORS, Build, cache_root, cached, entry_path, 
 from tachy_engines.checkpoints.checkpoint import Checkpoint
 from tachy_engines.config import SAMPLE_RATE
 from tachy_engines.cuda.kernel_cache import kernel_file
-from tachy_engines.cuda.runtime import LOGGER, RUNTIME, WAY_OUT, aim_at, trt
+from tachy_engines.cuda.runtime import LOGGER, RUNTIME, WAY_OUT, aim_at, falls_to_tf32, trt
 from tachy_engines.cuda.sizing import MAX_LIVE_ROWS, RowLimits
 from tachy_engines.errors import DeviceError, OptionError
 from tachy_engines.graphs import graph_key
@@ -78,6 +78,13 @@ class Plans:
         self.dtype = DTYPES[precision]
         self._arithmetic = Arithmetic(self.dtype)
         self._key = {**graph_key(checkpoint), "precision": precision, "runtime": RUNTIME, "gpu": gpu}
+        if falls_to_tf32(precision):
+            log.warning(
+                "%s rounds this model's fp32 products to TF32, because an fp16 model was loaded first. "
+                "For exact fp32, load this one first, or start the process with NVIDIA_TF32_OVERRIDE=0.",
+                RUNTIME,
+            )
+            self._key["precision"] = "tf32"  # Or a later process would take these kernels for exact ones.
         self._root = root or cache_root() / PLANS
         self.tensors = (root or cache_root()) / TENSORS
         self._shipped = checkpoint.folder / PLANS if checkpoint.folder and not root else None

@@ -26,6 +26,7 @@ except ImportError as error:
 RUNTIME = f"{NAMES[_CHOSEN]} {trt.__version__}"
 _TF32 = "NVIDIA_TF32_OVERRIDE"
 _ENVIRONMENT_LOCK = threading.Lock()
+_uses_tf32: bool | None = None
 
 
 class _Logger(trt.ILogger):  # type: ignore[misc]
@@ -82,6 +83,14 @@ def honouring(precision: Precision) -> Iterator[None]:
         finally:
             del os.environ[_TF32]
             os.environ.update({} if before is None else {_TF32: before})
+
+
+def falls_to_tf32(precision: Precision) -> bool:
+    """Whether fp32 comes too late: TensorRT-RTX heeds the variable only for a process's first model."""
+    global _uses_tf32
+    if _uses_tf32 is None:
+        _uses_tf32 = IS_RTX and precision != "fp32" and os.environ.get(_TF32) != "0"
+    return _uses_tf32 and precision == "fp32"
 
 
 class ContextFactory:
