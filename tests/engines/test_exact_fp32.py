@@ -12,7 +12,7 @@ PROGRAM = """
 import sys
 from dataclasses import replace
 import numpy as np
-from support.tiny_models import LONGEST, OPTIONS, babble, tiny_model
+from support.tiny_models import LONGEST, OPTIONS, babble, relative_error, tiny_model
 from tachy_engines.backend import Clip
 from tachy_engines.encoder import open_encoder
 
@@ -22,7 +22,7 @@ for precision in sys.argv[1:]:
         (actual,) = gpu.encode(clips)
 with open_encoder(model, "cpu", OPTIONS) as cpu:
     (expected,) = cpu.encode(clips)
-print(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+print(relative_error(actual, expected))
 """
 
 

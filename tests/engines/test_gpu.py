@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support.tiny_models import LONGEST, OPTIONS, babble, opened, tiny_model, with_weights
+from support.tiny_models import LONGEST, OPTIONS, babble, opened, relative_error, tiny_model, with_weights
 from tachy.audio import read_audio, sample_clip_path
 from tachy_engines.backend import Clip
 from tachy_engines.checkpoints import load_checkpoint
@@ -21,10 +21,6 @@ extern "C" __global__ void hold(volatile int* released) {
     for (long long start = clock64(); !*released && clock64() - start < 20000000000LL;) {}
 }
 """
-
-
-def relative_error(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
 def scaled(model, factors):

@@ -7,7 +7,7 @@ import pytest
 
 from seeding.weights import seeded_checkpoint
 from support.speaker_heads import with_head
-from support.tiny_models import CACHE_AWARE, CONFORMER, TDT, babble, opened
+from support.tiny_models import CACHE_AWARE, CONFORMER, TDT, babble, opened, relative_error
 from tachy_engines.backend import Clip, VoicedTokens
 from tachy_engines.config import MelConfig, ModelConfig
 from tachy_engines.cpu.encoder import CpuEncoder
@@ -30,10 +30,6 @@ ENCODERS = {
 }
 LIMITS = {"max_clip_seconds": 12, "batch_seconds": 130}
 LENGTHS = [9000, 100, 190_001, 1400, 170, 41_000, 0, 81_920, 82_080]
-
-
-def relative_error(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
 @pytest.fixture(scope="module", params=ENCODERS)

@@ -57,6 +57,11 @@ LONGEST = 40_960
 BLANK_BIAS = {"rnnt": 7, "tdt": 6, "wav2vec2": 7, "cache-aware": 6}
 
 
+def relative_error(actual, expected):
+    """The error's norm, over the expected norm."""
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
 def with_weights(checkpoint, changes):
     weights = {**checkpoint.weights, **{name: np.float32(value) for name, value in changes.items()}}
     return assemble(checkpoint.name, checkpoint.config, weights, checkpoint.vocabulary)
