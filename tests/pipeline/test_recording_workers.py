@@ -87,9 +87,17 @@ def local():
 
 
 @pytest.fixture(scope="module")
-def spread():
+def lasting():
     with with_workers(voiced_backend()) as recognizer:
         yield recognizer
+
+
+@pytest.fixture
+def spread(lasting):
+    """Workers still answer for a run that was abandoned, and the next test must not count those answers."""
+    yield lasting
+    workers = lasting._workers.pool
+    wait_until(lambda: not workers._waiting and not any(one.tasks for one in workers.workers), 60)
 
 
 @pytest.fixture
