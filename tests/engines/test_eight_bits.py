@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from support.tiny_models import CONFIGS, OPTIONS, babble, opened, tiny_model
+from support.tiny_models import CONFIGS, OPTIONS, babble, opened, relative_error, tiny_model
 from tachy_engines.backend import Clip
 from tachy_engines.cpu.encoder import CpuEncoder
 from tachy_engines.graphs.builder import CPU, Graph
@@ -23,16 +23,14 @@ def run(layer, frames, folder, *, eight_bits=True):
     return onnxruntime.InferenceSession(folder / "graph.onnx").run(None, {"x": frames})[0]
 
 
-def error(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-
-
 def test_a_frame_is_rounded_on_its_own_scale(tmp_path):
     frames = FRAMES * np.float32(10) ** np.arange(-20, 20, dtype=np.float32)[:, None]
     frames[0] = 0
     together = run(lambda x: affine(x, WEIGHT, scale=0.5), frames, tmp_path)
     assert not together[0].any()
-    assert max(map(error, together[1:].astype(float), frames[1:].astype(float) @ WEIGHT.T / 2)) < 0.025
+    assert (
+        max(map(relative_error, together[1:].astype(float), frames[1:].astype(float) @ WEIGHT.T / 2)) < 0.025
+    )
     alone = run(lambda x: affine(x, WEIGHT, scale=0.5), frames[7:8], tmp_path)
     np.testing.assert_allclose(alone[0], together[7], rtol=1e-6)
 
@@ -46,7 +44,7 @@ def test_no_pair_of_products_can_overflow_16_bits(inputs, tmp_path):
     for part in (rounded.clip(min=0), rounded.clip(max=0)):
         assert 255 * np.abs(part[:, ::2] + part[:, 1::2]).max() < 2**15
     loudest = np.ones((3, inputs), np.float32)
-    assert error(run(lambda x: affine(x, weight), loudest, tmp_path), loudest @ weight.T) < 0.02
+    assert relative_error(run(lambda x: affine(x, weight), loudest, tmp_path), loudest @ weight.T) < 0.02
 
 
 def test_a_huge_bias_in_a_feed_forward_norm_costs_no_precision(tmp_path):
@@ -56,14 +54,14 @@ def test_a_huge_bias_in_a_feed_forward_norm_costs_no_precision(tmp_path):
     def layer(x):
         return affine(layer_norm(x, norm, "norm_feed_forward1"), WEIGHT, -WEIGHT @ bias)
 
-    assert error(run(layer, FRAMES, tmp_path), run(layer, FRAMES, tmp_path, eight_bits=False)) < 0.02
+    assert relative_error(run(layer, FRAMES, tmp_path), run(layer, FRAMES, tmp_path, eight_bits=False)) < 0.02
 
 
 @pytest.mark.parametrize("gain", [0.5, 20])
 def test_neither_side_of_a_silu_is_clipped(gain, tmp_path):
     frames = FRAMES * np.float32(gain)
     expected = frames / (1 + np.exp(-frames.astype(float))) @ WEIGHT.T
-    assert error(run(lambda x: affine(silu(x), WEIGHT), frames, tmp_path), expected) < 0.02
+    assert relative_error(run(lambda x: affine(silu(x), WEIGHT), frames, tmp_path), expected) < 0.02
 
 
 @pytest.mark.parametrize("kind", CONFIGS)
@@ -72,7 +70,7 @@ def test_every_kind_of_model_runs_close_to_fp32_whatever_shares_its_batch(kind):
     clip, loud = Clip(babble(random, 20_000) / 50), Clip(babble(random, 22_000) * 3)
     (exact,) = CpuEncoder(model, OPTIONS).encode([clip])
     (rounded,) = CpuEncoder(model, replace(OPTIONS, precision="int8")).encode([clip])
-    assert 1e-4 < error(rounded, exact) < 0.1
+    assert 1e-4 < relative_error(rounded, exact) < 0.1
     with opened(model, "cpu", precision="int8") as backend:
         (alone,) = backend.step([clip]).result()
         _, beside, empty = backend.step([loud, clip, Clip(np.zeros(0, np.float32))]).result()
